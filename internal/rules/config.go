@@ -1,0 +1,89 @@
+// Package rules reads rules.yaml.
+package rules
+
+import "time"
+
+// Config is a rules file with every default filled in.
+type Config struct {
+	Listen   string // host:port, or a Unix socket path if it holds a slash
+	Admin    string
+	StateDir string
+	TLS      Certificate // shown to clients; empty means a generated one
+	Backend  Backend
+	Limits   Limits
+	Rules    []Rule
+}
+
+// Certificate names a PEM certificate chain and its key.
+type Certificate struct {
+	CertFile string
+	KeyFile  string
+}
+
+// Backend is the MySQL server and the account that runs merged writes.
+type Backend struct {
+	Address  string // host:port, or a Unix socket path if it holds a slash
+	User     string
+	Password string
+	TLS      BackendTLS
+}
+
+// BackendTLS says how the server's certificate is verified.
+type BackendTLS struct {
+	CAFile     string // empty: encrypt without verifying, as MySQL clients do by default
+	ServerName string // empty: verify the chain only
+}
+
+// Limits are the bounds that an operator may change.
+type Limits struct {
+	Connections        int
+	HandshakeTimeout   time.Duration
+	BackendConnections int // hotrow's own connections
+	RowQueue           int // statements waiting on one row
+	RowConcurrency     int // unmergeable statements running at once on one row
+	PendingRows        int // rows per rule with acknowledged, unflushed changes
+}
+
+// Ack says when a client gets its OK.
+type Ack string
+
+// The values of a rule's ack field.
+const (
+	AckCommit  Ack = "commit"
+	AckJournal Ack = "journal"
+	AckMemory  Ack = "memory"
+)
+
+// Rule names the counters of one table.
+type Rule struct {
+	Schema  string
+	Table   string
+	Columns []string
+	Keys    [][]string // one value per key column, as written; nil means any key
+	Ack     Ack
+	Flush   Flush
+	Observe bool // also set by a top-level mode: observe
+
+	StaleReads        bool
+	MergeTransactions bool
+	Buckets           int
+
+	// Where the rule and its fields stand, for errors found against the live schema.
+	At, ColumnsAt, KeysAt Position
+}
+
+// Name is the rule's label in metrics and logs.
+func (r *Rule) Name() string { return r.Schema + "." + r.Table }
+
+// Flush bounds how long changes wait and how many leave together.
+type Flush struct {
+	Interval time.Duration
+	MaxDelta int64
+	MaxRows  int
+}
+
+// Position is a line of a rules file.
+type Position struct {
+	File string
+	Line int
+}
