@@ -1,0 +1,54 @@
+package wire
+
+import (
+	"encoding/binary"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+)
+
+// OK is a successful reply without rows.
+type OK struct {
+	AffectedRows uint64
+	InsertID     uint64
+	Status       uint16
+	Warnings     uint16
+	Info         string
+}
+
+// Append frames the reply. Info must be shorter than 251 bytes.
+func (ok OK) Append(dst []byte, seq byte) []byte {
+	start := len(dst)
+	dst = append(appendHeader(dst, 0, seq), mysql.OK_HEADER)
+	dst = mysql.AppendLengthEncodedInteger(dst, ok.AffectedRows)
+	dst = mysql.AppendLengthEncodedInteger(dst, ok.InsertID)
+	dst = binary.LittleEndian.AppendUint16(dst, ok.Status)
+	dst = binary.LittleEndian.AppendUint16(dst, ok.Warnings)
+	if ok.Info != "" {
+		dst = append(append(dst, byte(len(ok.Info))), ok.Info...)
+	}
+	appendHeader(dst[:start], len(dst)-start-headerSize, seq)
+	return dst
+}
+
+// AppendError frames an error. In place of a greeting, an error has no SQLSTATE: leave it empty.
+func AppendError(dst []byte, seq byte, e *mysql.MyError) []byte {
+	payload := binary.LittleEndian.AppendUint16([]byte{mysql.ERR_HEADER}, e.Code)
+	if e.State != "" {
+		payload = append(payload, "#"+e.State...)
+	}
+	return AppendPacket(dst, seq, append(payload, e.Message...))
+}
+
+// AppendCommand frames a command whose only argument is text.
+func AppendCommand(dst []byte, command byte, text string, caps Capabilities) []byte {
+	payload := []byte{command}
+	if command == mysql.COM_QUERY && caps.Has(mysql.CLIENT_QUERY_ATTRIBUTES) {
+		payload = append(payload, 0, 1) // no attributes, in one set
+	}
+	return AppendPacket(dst, 0, append(payload, text...))
+}
+
+// AppendClose frames a COM_STMT_CLOSE.
+func AppendClose(dst []byte, statementID uint32) []byte {
+	return AppendPacket(dst, 0, binary.LittleEndian.AppendUint32([]byte{mysql.COM_STMT_CLOSE}, statementID))
+}

@@ -1,0 +1,205 @@
+package wire
+
+import "github.com/go-mysql-org/go-mysql/mysql"
+
+// ComBulkExecute is MariaDB's COM_STMT_BULK_EXECUTE.
+const ComBulkExecute = 0xfa
+
+// ResponseHead is how much of each packet a Response needs to see.
+const ResponseHead = 32
+
+const progressReport = 0xffff // MariaDB sends these as errors, before the real response
+
+// Part is what one packet means to the relay.
+type Part uint8
+
+// The parts of a response.
+const (
+	Framing     Part = iota // anything else
+	Row                     // a row of a result
+	FileRequest             // the client now sends a file, ending with an empty packet
+)
+
+type phase uint8
+
+const (
+	phaseDone phase = iota
+	phaseStatus
+	phaseText
+	phaseAuth
+	phasePrepared
+	phaseDefinitions // of a prepared statement
+	phaseResult
+	phaseColumns
+	phaseColumnsEOF
+	phaseRows
+	phaseEndless
+)
+
+// Response follows the server's packets for one command, to find where they end
+// and what they say of the connection.
+type Response struct {
+	ErrorCode    uint16 // 0 on success
+	HasStatus    bool
+	Status       uint16
+	Warnings     bool
+	MultiResult  bool
+	AffectedRows uint64
+	StatementID  uint32 // of a COM_STMT_PREPARE
+	Params       int
+
+	caps      Capabilities
+	phase     phase
+	remaining uint64
+}
+
+// Expect returns the Response to a command. A login is answered like COM_CHANGE_USER.
+func Expect(command byte, caps Capabilities) Response {
+	r := Response{caps: caps, phase: phaseStatus}
+	switch command {
+	case mysql.COM_QUIT, mysql.COM_STMT_CLOSE, mysql.COM_STMT_SEND_LONG_DATA:
+		r.phase = phaseDone
+	case mysql.COM_QUERY, mysql.COM_STMT_EXECUTE, ComBulkExecute, mysql.COM_PROCESS_INFO:
+		r.phase = phaseResult
+	case mysql.COM_STMT_FETCH, mysql.COM_FIELD_LIST:
+		r.phase = phaseRows
+	case mysql.COM_STMT_PREPARE:
+		r.phase = phasePrepared
+	case mysql.COM_STATISTICS:
+		r.phase = phaseText
+	case mysql.COM_CHANGE_USER:
+		r.phase = phaseAuth
+	case mysql.COM_BINLOG_DUMP, mysql.COM_BINLOG_DUMP_GTID, mysql.COM_CLONE,
+		mysql.COM_SUBSCRIBE_GROUP_REPLICATION_STREAM:
+		r.phase = phaseEndless
+	}
+	return r
+}
+
+// Done reports whether no more packets belong to the response.
+func (r *Response) Done() bool { return r.phase == phaseDone }
+
+// Endless reports whether the command leaves the request and response protocol for good.
+func (r *Response) Endless() bool { return r.phase == phaseEndless }
+
+// Feed takes the next packet.
+func (r *Response) Feed(p Packet) (Part, error) {
+	if len(p.Head) == 0 {
+		if r.phase == phaseAuth || r.phase == phaseText {
+			return Framing, nil
+		}
+		return Framing, ErrMalformed
+	}
+	c, part := cursor{rest: p.Head}, Framing
+	switch first := p.Head[0]; {
+	case first == mysql.ERR_HEADER:
+		if code := uint16(c.uint(3) >> 8); code != progressReport {
+			r.ErrorCode, r.phase = code, phaseDone
+		}
+	case r.phase == phaseRows:
+		// A row can start with this byte too, but only if its first cell fills the packet.
+		if first == mysql.EOF_HEADER && p.Size < mysql.MaxPayloadLen {
+			r.readStatus(&c)
+			r.endResult()
+		} else {
+			part = Row
+		}
+	case r.phase == phaseResult && first == mysql.LocalInFile_HEADER:
+		part = FileRequest
+	default:
+		r.feedFraming(&c, first)
+	}
+	return part, c.err()
+}
+
+func (r *Response) feedFraming(c *cursor, first byte) {
+	switch r.phase {
+	case phaseText:
+		r.phase = phaseDone
+	case phaseStatus, phaseAuth:
+		if first == mysql.OK_HEADER || r.phase == phaseStatus {
+			r.readStatus(c)
+			r.phase = phaseDone
+		}
+	case phaseResult:
+		if first == mysql.OK_HEADER {
+			r.readStatus(c)
+			r.endResult()
+		} else {
+			r.readColumnCount(c)
+		}
+	case phaseColumns:
+		if r.remaining--; r.remaining == 0 {
+			r.endColumns()
+		}
+	case phaseColumnsEOF:
+		r.readStatus(c)
+		r.phase = phaseRows
+		if r.Status&mysql.SERVER_STATUS_CURSOR_EXISTS != 0 {
+			r.phase = phaseDone
+		}
+	case phasePrepared:
+		r.readPrepared(c)
+	case phaseDefinitions:
+		if r.remaining--; r.remaining == 0 {
+			r.phase = phaseDone
+		}
+	}
+}
+
+// readStatus reads an OK or EOF packet.
+func (r *Response) readStatus(c *cursor) {
+	var warnings uint64
+	if c.uint(1) == uint64(mysql.EOF_HEADER) && !r.caps.Has(mysql.CLIENT_DEPRECATE_EOF) {
+		warnings, r.Status = c.uint(2), uint16(c.uint(2))
+	} else {
+		r.AffectedRows = c.lengthEncodedInt()
+		c.lengthEncodedInt()
+		r.Status, warnings = uint16(c.uint(2)), c.uint(2)
+	}
+	r.HasStatus = true
+	r.Warnings = r.Warnings || warnings > 0
+}
+
+func (r *Response) endResult() {
+	r.phase = phaseDone
+	if r.Status&mysql.SERVER_MORE_RESULTS_EXISTS != 0 {
+		r.phase, r.MultiResult = phaseResult, true
+	}
+}
+
+func (r *Response) readColumnCount(c *cursor) {
+	r.remaining, r.phase = c.lengthEncodedInt(), phaseColumns
+	// With optional or cached metadata, a flag says whether the definitions follow.
+	if len(c.rest) > 0 && c.rest[0] == 0 {
+		r.endColumns()
+	}
+}
+
+func (r *Response) endColumns() {
+	r.phase = phaseColumnsEOF
+	if r.caps.Has(mysql.CLIENT_DEPRECATE_EOF) {
+		r.phase = phaseRows
+	}
+}
+
+func (r *Response) readPrepared(c *cursor) {
+	c.bytes(1)
+	r.StatementID = uint32(c.uint(4))
+	columns, params := c.uint(2), c.uint(2)
+	c.bytes(1)
+	r.Params, r.Warnings = int(params), c.uint(2) > 0
+	withDefinitions := len(c.rest) == 0 || c.rest[0] != 0
+	for _, count := range [...]uint64{params, columns} {
+		if withDefinitions {
+			r.remaining += count
+		}
+		if count > 0 && !r.caps.Has(mysql.CLIENT_DEPRECATE_EOF) {
+			r.remaining++
+		}
+	}
+	r.phase = phaseDefinitions
+	if r.remaining == 0 {
+		r.phase = phaseDone
+	}
+}
