@@ -1,0 +1,214 @@
+// Package backend holds hotrow's own connections to the server.
+package backend
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/client"
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/hotrow/hotrow/internal/rules"
+	"github.com/hotrow/hotrow/internal/sqltext"
+	"github.com/hotrow/hotrow/internal/wire"
+)
+
+const (
+	dialTimeout  = 5 * time.Second
+	queryTimeout = time.Minute
+)
+
+// ServerIdentitySQL tells apart the servers that one address may lead to over time.
+const ServerIdentitySQL = "CONCAT_WS(':',@@hostname,@@port,@@global.server_id,MD5(@@datadir))"
+
+// Global defaults must not change what a flush means. Lock waits are short so that
+// the batcher, which knows each client's own timeout, decides how long to go on.
+const sessionSQL = "SET NAMES utf8mb4, SESSION sql_mode='STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO'," +
+	"autocommit=1, completion_type=0, unique_checks=1, sql_safe_updates=0, sql_quote_show_create=1," +
+	"sql_select_limit=18446744073709551615, innodb_lock_wait_timeout=1, lock_wait_timeout=1, wait_timeout=3600"
+
+// Result is the server's answer to one statement. A NULL cell is nil.
+type Result struct {
+	Columns      []string
+	Rows         [][][]byte
+	AffectedRows uint64
+	Warnings     bool
+}
+
+// Conn is one connection under hotrow's account.
+type Conn struct {
+	// Server is the value of ServerIdentitySQL.
+	Server  string
+	MariaDB bool
+
+	client *client.Conn
+	zone   string
+	broken bool
+}
+
+// Dial opens a socket to the server.
+func Dial(ctx context.Context, address string) (net.Conn, error) {
+	dialer := net.Dialer{Timeout: dialTimeout}
+	return dialer.DialContext(ctx, mysql.GetNetProto(address), address)
+}
+
+// greeted is a socket whose greeting has been read once already.
+type greeted struct {
+	net.Conn
+	reader io.Reader
+}
+
+func (g greeted) Read(p []byte) (int, error) { return g.reader.Read(p) }
+
+func connect(config rules.Backend, tlsConfig *tls.Config) (*Conn, error) {
+	socket, err := Dial(context.Background(), config.Address)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := login(socket, config, tlsConfig)
+	if err == nil {
+		err = conn.configure()
+	}
+	if err != nil {
+		_ = socket.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+func login(socket net.Conn, config rules.Backend, tlsConfig *tls.Config) (*Conn, error) {
+	if err := socket.SetDeadline(time.Now().Add(dialTimeout)); err != nil {
+		return nil, err
+	}
+	// The client library cannot use TLS only where it is offered, so look first.
+	first, err := wire.ReadPacket(socket)
+	if err != nil {
+		return nil, fmt.Errorf("reading the greeting: %w", err)
+	}
+	replay := bytes.NewReader(wire.AppendPacket(nil, first.Seq, first.Head))
+	greeting, _ := wire.ParseGreeting(first.Head) // the library reports a bad one
+	network := mysql.GetNetProto(config.Address)
+	useTLS := config.TLS != rules.BackendTLS{} || network == "tcp" && greeting.Capabilities.Has(mysql.CLIENT_SSL)
+
+	dial := func(context.Context, string, string) (net.Conn, error) {
+		return greeted{socket, io.MultiReader(replay, socket)}, nil
+	}
+	c, err := client.ConnectWithDialer(context.Background(), network, config.Address, config.User, config.Password, "", dial,
+		func(c *client.Conn) error {
+			if useTLS {
+				c.SetTLSConfig(tlsConfig)
+			}
+			c.SetAttributes(map[string]string{"program_name": "hotrow"})
+			c.UnsetCapability(mysql.CLIENT_DEPRECATE_EOF) // with it, the library loses warning counts
+			return errors.Join(c.SetCollation("utf8mb4_general_ci"),
+				c.SetCapability(mysql.CLIENT_MULTI_STATEMENTS), c.SetCapability(mysql.CLIENT_MULTI_RESULTS))
+		})
+	return &Conn{client: c, MariaDB: greeting.MariaDB}, err
+}
+
+func (c *Conn) configure() error {
+	results, err := c.Run(sessionSQL, "SELECT "+ServerIdentitySQL+", @@binlog_format")
+	if err != nil {
+		return err
+	}
+	row := results[1].Rows[0]
+	c.Server = string(row[0])
+	// READ COMMITTED takes no gap lock for a missing row, but statement logging forbids it.
+	level := "READ COMMITTED"
+	if string(row[1]) == "STATEMENT" {
+		level = "REPEATABLE READ"
+	}
+	_, err = c.Run("SET SESSION TRANSACTION ISOLATION LEVEL " + level)
+	return err
+}
+
+// Run sends statements in one round trip. The server stops at the first that fails,
+// so the number of results says which one that was.
+func (c *Conn) Run(statements ...string) ([]Result, error) {
+	results := make([]Result, 0, len(statements))
+	var failed error
+	collect := func(r *mysql.Result, err error) {
+		if err == nil {
+			var result Result
+			if result, err = convert(r); err == nil {
+				results = append(results, result)
+			}
+		}
+		failed = errors.Join(failed, err)
+	}
+	err := c.client.SetDeadline(time.Now().Add(queryTimeout))
+	if err == nil {
+		_, err = c.client.ExecuteMultiple(strings.Join(statements, ";"), collect)
+	}
+	if err = errors.Join(err, failed); err != nil && ErrorCode(err) == 0 {
+		c.broken = true
+	}
+	return results, err
+}
+
+func convert(r *mysql.Result) (Result, error) {
+	result := Result{AffectedRows: r.AffectedRows, Warnings: r.Warnings > 0}
+	if r.Resultset == nil {
+		return result, nil
+	}
+	for _, field := range r.Fields {
+		result.Columns = append(result.Columns, string(field.Name))
+	}
+	for _, data := range r.RowDatas {
+		row, err := wire.TextRow(data)
+		if err != nil {
+			return result, err
+		}
+		result.Rows = append(result.Rows, row)
+	}
+	return result, nil
+}
+
+// UseZone sets the session's time_zone. The empty zone stands for any.
+func (c *Conn) UseZone(zone string) error {
+	if zone == "" || zone == c.zone {
+		return nil
+	}
+	_, err := c.Run("SET time_zone=" + sqltext.Text(zone))
+	if err == nil {
+		c.zone = zone
+	}
+	return err
+}
+
+// Rollback ends any open transaction. If that fails, closing the connection does it.
+func (c *Conn) Rollback() {
+	if !c.broken {
+		_, err := c.Run("ROLLBACK")
+		c.broken = err != nil
+	}
+}
+
+// Discard keeps the connection from being used again.
+func (c *Conn) Discard() { c.broken = true }
+
+// Broken reports whether the connection is lost or discarded.
+func (c *Conn) Broken() bool { return c.broken }
+
+func (c *Conn) close() {
+	_ = c.client.SetDeadline(time.Now().Add(time.Second))
+	if c.client.Quit() != nil {
+		_ = c.client.Close()
+	}
+}
+
+// ErrorCode returns the number of an error that the server sent, or 0 for any other.
+func ErrorCode(err error) uint16 {
+	var sent *mysql.MyError
+	if errors.As(err, &sent) {
+		return sent.Code
+	}
+	return 0
+}

@@ -1,0 +1,119 @@
+package backend
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/hotrow/hotrow/internal/rules"
+)
+
+const (
+	// After a failed login, callers get the same error for this long rather than each waiting for their own.
+	retryAfter = 500 * time.Millisecond
+	busyAfter  = 5 * time.Second
+)
+
+var errBusy = errors.New("all of limits.backend_connections are busy")
+
+// Pool lends a bounded number of connections.
+type Pool struct {
+	config rules.Backend
+	tls    *tls.Config
+	slots  chan struct{}
+
+	mu       sync.Mutex
+	idle     []*Conn
+	failure  error
+	failedAt time.Time
+}
+
+// NewPool returns a Pool that connects on demand.
+func NewPool(config rules.Backend, tlsConfig *tls.Config, size int) *Pool {
+	return &Pool{config: config, tls: tlsConfig, slots: make(chan struct{}, size)}
+}
+
+// Size is the most connections that the Pool opens.
+func (p *Pool) Size() int { return cap(p.slots) }
+
+// Get returns a connection, to be given back with Put. An idle one may have been lost meanwhile.
+func (p *Pool) Get() (*Conn, error) {
+	select {
+	case p.slots <- struct{}{}:
+	case <-time.After(busyAfter):
+		return nil, errBusy
+	}
+	conn, err := p.takeIdle()
+	if conn == nil && err == nil {
+		if conn, err = connect(p.config, p.tls); err != nil {
+			err = fmt.Errorf("logging in to %s as %q: %w", p.config.Address, p.config.User, err)
+			p.mu.Lock()
+			p.failure, p.failedAt = err, time.Now()
+			p.mu.Unlock()
+		}
+	}
+	if err != nil {
+		<-p.slots
+	}
+	return conn, err
+}
+
+func (p *Pool) takeIdle() (*Conn, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if last := len(p.idle) - 1; last >= 0 {
+		conn := p.idle[last]
+		p.idle = p.idle[:last]
+		return conn, nil
+	}
+	if time.Since(p.failedAt) < retryAfter {
+		return nil, p.failure
+	}
+	return nil, nil
+}
+
+// Put gives back a connection that has no open transaction.
+// A broken one takes the idle ones with it, since they reach the same server.
+func (p *Pool) Put(conn *Conn) {
+	if conn.broken {
+		conn.close()
+		p.CloseIdle()
+	} else {
+		p.mu.Lock()
+		p.idle = append(p.idle, conn)
+		p.mu.Unlock()
+	}
+	<-p.slots
+}
+
+// Do lends a connection to work, and a new one if the first turns out to be lost.
+// So work must be safe to repeat.
+func (p *Pool) Do(work func(*Conn) error) error {
+	for retried := false; ; retried = true {
+		conn, err := p.Get()
+		if err != nil {
+			return err
+		}
+		if err = work(conn); err != nil {
+			conn.Rollback()
+		}
+		lost := conn.broken
+		p.Put(conn)
+		if err == nil || !lost || retried {
+			return err
+		}
+	}
+}
+
+// CloseIdle closes every connection that is not lent.
+func (p *Pool) CloseIdle() {
+	p.mu.Lock()
+	idle := p.idle
+	p.idle = nil
+	p.mu.Unlock()
+	for _, conn := range idle {
+		conn.close()
+	}
+}

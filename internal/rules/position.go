@@ -1,0 +1,8 @@
+package rules
+
+import "fmt"
+
+// Errorf returns an error that starts with the file and line.
+func (p Position) Errorf(format string, args ...any) error {
+	return fmt.Errorf("%s:%d: %w", p.File, p.Line, fmt.Errorf(format, args...))
+}

@@ -1,0 +1,226 @@
+package schema
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/shopspring/decimal"
+
+	"github.com/hotrow/hotrow/internal/backend"
+	"github.com/hotrow/hotrow/internal/sqltext"
+)
+
+var nextAutoIncrement = regexp.MustCompile(` AUTO_INCREMENT=\d+`)
+
+// FingerprintSQL returns the statements whose results Fingerprint takes. In a transaction that
+// has used the table they stay true until it ends, because DDL waits for its metadata lock.
+func FingerprintSQL(schema, table string) []string {
+	return []string{
+		"SHOW CREATE TABLE " + sqltext.TableName(schema, table),
+		"SELECT EVENT_MANIPULATION FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA=" +
+			sqltext.Text(schema) + " AND EVENT_OBJECT_TABLE=" + sqltext.Text(table),
+	}
+}
+
+// Fingerprint sums up the results of FingerprintSQL.
+func Fingerprint(results []backend.Result) string {
+	definition := string(results[0].Rows[0][1])
+	if options := strings.LastIndex(definition, "\n)"); options >= 0 {
+		definition = definition[:options] + nextAutoIncrement.ReplaceAllString(definition[options:], "")
+	}
+	return definition + "\n" + strings.Join(triggerEvents(results[1]), ",")
+}
+
+func triggerEvents(result backend.Result) []string {
+	var events []string
+	for _, row := range result.Rows {
+		events = append(events, string(row[0]))
+	}
+	slices.Sort(events)
+	return events
+}
+
+// Load reads a table's definition. It returns known itself if that still holds.
+func Load(conn *backend.Conn, schema, name string, known *Table) (*Table, error) {
+	grants, err := LoadGrants(conn)
+	if err != nil {
+		return nil, err
+	}
+	t := &Table{Schema: schema, Name: name, Quoted: sqltext.TableName(schema, name)}
+	t.InsertsGranted = grants.Allow("INSERT", schema, name)
+
+	defer conn.Rollback()
+	results, err := conn.Run(append([]string{"BEGIN", "SELECT 1 FROM " + t.Quoted + " LIMIT 0"}, FingerprintSQL(schema, name)...)...)
+	if err != nil {
+		return nil, err
+	}
+	// Without TRIGGER the server hides the table's triggers.
+	if missing := grants.Missing(schema, name, "SELECT", "UPDATE", "TRIGGER"); missing != "" {
+		return nil, fmt.Errorf("hotrow's account lacks a grant; run: %s", missing)
+	}
+	t.Fingerprint = Fingerprint(results[2:])
+	if known != nil && known.Fingerprint == t.Fingerprint && known.InsertsGranted == t.InsertsGranted {
+		return known, nil
+	}
+	events := triggerEvents(results[3])
+	t.UpdateTrigger, t.InsertTrigger = slices.Contains(events, "UPDATE"), slices.Contains(events, "INSERT")
+	t.Checks = checkExpressions(results[2].Rows[0][1])
+	return t, t.loadDetails(conn)
+}
+
+func (t *Table) loadDetails(conn *backend.Conn) error {
+	schema, name := sqltext.Text(t.Schema), sqltext.Text(t.Name)
+	where := " WHERE TABLE_SCHEMA=" + schema + " AND TABLE_NAME=" + name
+	results, err := conn.Run(
+		"SELECT 1 FROM information_schema.TABLES"+where+" AND ENGINE='InnoDB' AND TABLE_TYPE='BASE TABLE'",
+		"SELECT COLUMN_NAME, DATA_TYPE, COLUMN_TYPE, IS_NULLABLE, COLUMN_DEFAULT, EXTRA, GENERATION_EXPRESSION,"+
+			"NUMERIC_PRECISION, COALESCE(NUMERIC_SCALE, DATETIME_PRECISION), CHARACTER_MAXIMUM_LENGTH,"+
+			"CHARACTER_OCTET_LENGTH, CHARACTER_SET_NAME FROM information_schema.COLUMNS"+where+" ORDER BY ORDINAL_POSITION",
+		"SHOW INDEX FROM "+t.Quoted,
+		"SELECT COLUMN_NAME FROM information_schema.KEY_COLUMN_USAGE"+where+" AND REFERENCED_TABLE_NAME IS NOT NULL",
+		"SELECT REFERENCED_COLUMN_NAME FROM information_schema.KEY_COLUMN_USAGE WHERE TABLE_SCHEMA="+schema+
+			" AND REFERENCED_TABLE_SCHEMA="+schema+" AND REFERENCED_TABLE_NAME="+name)
+	if err != nil {
+		return err
+	}
+	t.InnoDB = len(results[0].Rows) > 0
+	for position, row := range results[1].Rows {
+		t.Columns = append(t.Columns, newColumn(position, row))
+	}
+	for _, row := range results[1].Rows {
+		t.constrainInputs(row[6])
+	}
+	t.readIndexes(results[2])
+	t.ForeignKeys = len(results[3].Rows) > 0
+	for _, row := range slices.Concat(results[3].Rows, results[4].Rows) {
+		if column := t.Column(string(row[0])); column != nil {
+			column.Constrained = true
+		}
+	}
+	return nil
+}
+
+var (
+	integerBits = map[string]int64{"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
+	classes     = map[string]Class{
+		"tinyint": Integer, "smallint": Integer, "mediumint": Integer, "int": Integer, "bigint": Integer,
+		"decimal": Decimal, "bit": OtherNumber, "float": OtherNumber, "double": OtherNumber,
+		"char": Text, "varchar": Text, "tinytext": Text, "text": Text, "mediumtext": Text, "longtext": Text,
+		"enum": Enum, "binary": Binary, "varbinary": Binary,
+		"date": Date, "datetime": DateTime, "timestamp": Timestamp,
+	}
+)
+
+func newColumn(position int, row [][]byte) *Column {
+	number := func(i int) int {
+		n, _ := strconv.Atoi(string(row[i])) // NULL where it does not apply
+		return n
+	}
+	dataType, extra := string(row[1]), strings.ToLower(string(row[5]))
+	c := &Column{
+		Name: string(row[0]), Quoted: sqltext.Name(string(row[0])), Position: position, Class: classes[dataType],
+		Unsigned: strings.Contains(string(row[2]), " unsigned"), Nullable: string(row[3]) == "YES",
+		AutoIncrement: strings.Contains(extra, "auto_increment"), AutoUpdate: strings.Contains(extra, "on update"),
+		Generated: len(row[6]) > 0, Scale: number(8), Characters: number(9), Bytes: number(10),
+		Repertoire: RepertoireOf(string(row[11])),
+	}
+	fallback := strings.ToLower(string(row[4]))
+	computed := strings.Contains(fallback, "(") && !strings.HasPrefix(fallback, "current_timestamp")
+	c.Optional = (c.Nullable || c.AutoIncrement || row[4] != nil) && !computed && !c.Generated
+	c.setRange(integerBits[dataType], number(7))
+	return c
+}
+
+func (c *Column) setRange(bits int64, precision int) {
+	one := decimal.New(1, 0)
+	switch c.Class {
+	case Integer:
+		if !c.Unsigned {
+			bits--
+		}
+		limit := decimal.New(2, 0).Pow(decimal.New(bits, 0))
+		c.Min, c.Max = limit.Neg(), limit.Sub(one)
+	case Decimal:
+		c.Max = decimal.New(1, int32(precision-c.Scale)).Sub(decimal.New(1, int32(-c.Scale)))
+		c.Min = c.Max.Neg()
+	}
+	if c.Unsigned {
+		c.Min = decimal.New(0, int32(-c.Scale))
+	}
+}
+
+// constrainInputs marks the columns of an expression, which the server prints with quoted names.
+func (t *Table) constrainInputs(expression []byte) {
+	lower := strings.ToLower(string(expression))
+	for _, column := range t.Columns {
+		if strings.Contains(lower, strings.ToLower(column.Quoted)) {
+			column.Constrained = true
+		}
+	}
+}
+
+func (t *Table) readIndexes(result backend.Result) {
+	type uniqueIndex struct {
+		name     string
+		columns  []*Column
+		unusable bool
+	}
+	var indexes []uniqueIndex // the server lists the primary key first
+	for _, row := range result.Rows {
+		cell := func(name string) string {
+			if i := slices.Index(result.Columns, name); i >= 0 {
+				return string(row[i])
+			}
+			return ""
+		}
+		t.constrainInputs([]byte(cell("Expression")))
+		column := t.Column(cell("Column_name"))
+		if column != nil {
+			column.Indexed = true
+		}
+		if cell("Non_unique") != "0" {
+			continue
+		}
+		if len(indexes) == 0 || indexes[len(indexes)-1].name != cell("Key_name") {
+			indexes = append(indexes, uniqueIndex{name: cell("Key_name")})
+		}
+		index := &indexes[len(indexes)-1]
+		if column != nil {
+			column.Constrained = true
+			index.columns = append(index.columns, column)
+		}
+		index.unusable = index.unusable || column == nil || column.Class == Other || column.Class == OtherNumber ||
+			cell("Sub_part") != "" || cell("Index_type") != "BTREE" || cell("Visible") == "NO" || cell("Ignored") == "YES"
+	}
+	t.UniqueIndexes = len(indexes)
+	for _, index := range indexes {
+		if !index.unusable {
+			t.Keys = append(t.Keys, index.columns)
+		}
+	}
+}
+
+// checkExpressions reads SHOW CREATE TABLE, since information_schema garbles quotes in them.
+func checkExpressions(definition []byte) []string {
+	var checks []string
+	l := sqltext.NewLexer(definition, sqltext.Syntax{})
+	for token := l.Next(); token.Kind != sqltext.End; token = l.Next() {
+		if !token.Is("CHECK") || !l.Peek().Is("(") {
+			continue
+		}
+		start := l.Offset()
+		l.Next()
+		for depth := 1; depth > 0 && token.Kind != sqltext.End; {
+			if token = l.Next(); token.Is("(") {
+				depth++
+			} else if token.Is(")") {
+				depth--
+			}
+		}
+		checks = append(checks, strings.TrimSpace(string(definition[start:l.Offset()])))
+	}
+	return checks
+}

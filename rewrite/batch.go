@@ -1,0 +1,195 @@
+package rewrite
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/shopspring/decimal"
+
+	"github.com/hotrow/hotrow/internal/schema"
+	"github.com/hotrow/hotrow/internal/value"
+)
+
+const maxProbesPerRow = 256
+
+// Batch works out what a group of updates does when run one after another.
+//
+// Add every update to its Lookup, run each Lookup's LockSQL and Load the result, Decide the
+// updates in order, and run WriteSQL, all in one transaction.
+type Batch struct {
+	table   *schema.Table
+	zone    string
+	lookups []*Lookup
+	rows    []*row
+}
+
+// NewBatch returns an empty Batch for one version of a table.
+func NewBatch(table *schema.Table) *Batch { return &Batch{table: table} }
+
+// Zone is the time zone that the batch's SQL must run in, or "" for any.
+func (b *Batch) Zone() string { return b.zone }
+
+// Lookup is the updates that find their row by the same key text.
+type Lookup struct {
+	where   string
+	columns []*schema.Column // the numbers to read
+	probes  []string
+	planned *Plan // the last plan whose columns were added
+
+	answers []bool // to the probes
+	row     *row   // nil if it does not exist
+}
+
+// row is a locked row as the updates decided so far have left it.
+type row struct {
+	identity string
+	first    *Update // whose key finds the row
+	where    string
+
+	before, after []number // by column position
+	stores        []store  // likewise
+	trial         []number
+	changed       bool
+}
+
+// store is the last plain value assigned to a column. With neither field set, there is none.
+type store struct {
+	from  *Update
+	value *columnValue
+	stamp bool // by ON UPDATE CURRENT_TIMESTAMP
+}
+
+func (s *store) isSet() bool { return s.stamp || s.from != nil }
+
+// Step is an update's place in a Batch.
+type Step struct {
+	update *Update
+	lookup *Lookup
+	// Indexes into the Lookup's probes: the update's own, then those that its values must pass.
+	probes []int
+}
+
+// Lookup starts the updates of one key, given as Update.Where has it.
+func (b *Batch) Lookup(where string) *Lookup {
+	l := &Lookup{where: where}
+	b.lookups = append(b.lookups, l)
+	return l
+}
+
+// Add makes l fetch what u needs. It returns false if u must wait for another batch.
+func (b *Batch) Add(l *Lookup, u *Update) (Step, bool) {
+	p, step := u.plan, Step{update: u, lookup: l}
+	if p.table != b.table {
+		return step, true // Decide turns it away
+	}
+	if u.zone != "" && b.zone != "" && u.zone != b.zone || len(l.probes) >= maxProbesPerRow {
+		return step, false
+	}
+	if u.zone != "" {
+		b.zone = u.zone
+	}
+	if l.planned != p {
+		l.planned = p
+		for _, column := range p.reads {
+			if !slices.Contains(l.columns, column) {
+				l.columns = append(l.columns, column)
+			}
+		}
+	}
+	for i := range p.probes {
+		sql, _ := u.appendProbe(nil, &p.probes[i])
+		step.probes = append(step.probes, l.probe(sql))
+	}
+	for _, stores := range [...][]columnValue{p.overwrites, p.inserts} {
+		for i := range stores {
+			if a := stores[i].in(u.values); stores[i].column.Class == schema.Timestamp && len(a.Data) > len("2006-01-02") {
+				step.probes = append(step.probes, l.probe(timeExistsSQL(a)))
+			}
+		}
+	}
+	return step, true
+}
+
+// timeExistsSQL tests that a local time is not in the hour that daylight saving skips.
+func timeExistsSQL(a argument) []byte {
+	minute := a.Data[:len("2006-01-02 15:04")]
+	return fmt.Appendf(nil, "FROM_UNIXTIME(UNIX_TIMESTAMP('%s:00'))='%s:00'", minute, minute)
+}
+
+func (l *Lookup) probe(sql []byte) int {
+	i := slices.IndexFunc(l.probes, func(known string) bool { return known == string(sql) })
+	if i < 0 {
+		i, l.probes = len(l.probes), append(l.probes, string(sql))
+	}
+	return i
+}
+
+// LockSQL locks the row of l and reads what its updates need.
+func (b *Batch) LockSQL(l *Lookup) string {
+	var list []string
+	for _, column := range slices.Concat(l.columns, b.identity()) {
+		list = append(list, column.Quoted)
+	}
+	return "SELECT " + strings.Join(append(list, l.probes...), ",") + " FROM " + b.table.Quoted + " WHERE " + l.where + " FOR UPDATE"
+}
+
+// identity returns columns that tell any two rows apart that a key can find.
+func (b *Batch) identity() []*schema.Column {
+	if first := b.table.Keys[0]; !slices.ContainsFunc(first, func(c *schema.Column) bool { return c.Nullable }) {
+		return first
+	}
+	return slices.Concat(b.table.Keys...)
+}
+
+// Load takes the row that LockSQL returned. Lookups that found the same row share it from here on.
+func (b *Batch) Load(l *Lookup, cells [][]byte) error {
+	numbers, rest := cells[:len(l.columns)], cells[len(l.columns):]
+	keyCells, answers := rest[:len(rest)-len(l.probes)], rest[len(rest)-len(l.probes):]
+	l.row = b.row(fmt.Sprintf("%q", keyCells), l.where)
+	for i, column := range l.columns {
+		n := columnNumber(column, decimal.Zero)
+		if n.null = numbers[i] == nil; !n.null {
+			var err error
+			if n.Decimal, err = decimal.NewFromString(string(numbers[i])); err != nil {
+				return fmt.Errorf("reading column %s: %w", column.Quoted, err)
+			}
+		}
+		l.row.before[column.Position], l.row.after[column.Position] = n, n
+	}
+	for _, answer := range answers {
+		l.answers = append(l.answers, bytes.Equal(answer, []byte("1")))
+	}
+	return nil
+}
+
+func (b *Batch) row(identity, where string) *row {
+	if i := slices.IndexFunc(b.rows, func(r *row) bool { return r.identity == identity }); i >= 0 {
+		return b.rows[i]
+	}
+	r := newRow(b.table)
+	r.identity, r.where = identity, where
+	b.rows = append(b.rows, r)
+	return r
+}
+
+func newRow(table *schema.Table) *row {
+	width := len(table.Columns)
+	return &row{before: make([]number, width), after: make([]number, width), stores: make([]store, width)}
+}
+
+// storedNumbersFit checks the numbers that u looks for or stores against their columns' ranges.
+func (u *Update) storedNumbersFit(pairs []columnValue) bool {
+	for i := range pairs {
+		column, a := pairs[i].column, pairs[i].in(u.values)
+		if !column.IsExactNumber() || a.clock != "" || a.Kind == value.Null {
+			continue
+		}
+		// Zero asks AUTO_INCREMENT for a new id.
+		if d, _ := a.digits(); !column.Holds(d.decimal()) || column.AutoIncrement && u.IsUpsert() && d.count() == 0 {
+			return false
+		}
+	}
+	return true
+}

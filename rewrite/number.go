@@ -1,0 +1,192 @@
+package rewrite
+
+import (
+	"bytes"
+	"cmp"
+	"math"
+
+	"github.com/shopspring/decimal"
+
+	"github.com/hotrow/hotrow/internal/schema"
+	"github.com/hotrow/hotrow/internal/value"
+)
+
+const (
+	maxDigits       = 30 // on each side of the point, which keeps any sum within DECIMAL's 65
+	maxDoubleDigits = 15 // what a DOUBLE holds exactly
+	maxInt64Digits  = 18
+)
+
+var (
+	minSigned   = decimal.NewFromInt(math.MinInt64)
+	maxSigned   = decimal.NewFromInt(math.MaxInt64)
+	maxUnsigned = decimal.NewFromUint64(math.MaxUint64)
+	maxUnixTime = decimal.NewFromInt(math.MaxInt32)
+)
+
+// digits is a number in plain notation, without zeros that add nothing. It aliases its source.
+type digits struct {
+	negative        bool
+	whole, fraction []byte
+}
+
+// digits reads an argument that the server takes as a number without a warning.
+func (a *argument) digits() (digits, bool) {
+	if !a.IsText() && (a.Kind < value.Integer || a.Kind > value.Double) {
+		return digits{}, false
+	}
+	text, negative := bytes.CutPrefix(a.Data, []byte("-"))
+	whole, fraction, _ := bytes.Cut(text, []byte("."))
+	if len(whole)+len(fraction) == 0 || len(whole) > maxDigits || len(fraction) > maxDigits || !allDigits(whole) || !allDigits(fraction) {
+		return digits{}, false
+	}
+	d := digits{negative != (a.minuses%2 == 1), bytes.TrimLeft(whole, "0"), bytes.TrimRight(fraction, "0")}
+	d.negative = d.negative && d.count() > 0
+	return d, true
+}
+
+func allDigits(text []byte) bool {
+	for _, c := range text {
+		if c < '0' || c > '9' {
+			return false
+		}
+	}
+	return true
+}
+
+func (d digits) count() int { return len(d.whole) + len(d.fraction) }
+
+func (d digits) append(dst []byte) []byte {
+	if d.negative {
+		dst = append(dst, '-')
+	}
+	if len(d.whole) == 0 {
+		dst = append(dst, '0')
+	}
+	dst = append(dst, d.whole...)
+	if len(d.fraction) > 0 {
+		dst = append(append(dst, '.'), d.fraction...)
+	}
+	return dst
+}
+
+// magnitude is the whole part without its sign, capped far beyond any useful max_delta.
+func (d digits) magnitude() int64 {
+	const limitDigits, limit = 12, 1e12
+	if len(d.whole) > limitDigits {
+		return limit
+	}
+	return accumulate(0, d.whole)
+}
+
+func accumulate(n int64, text []byte) int64 {
+	for _, c := range text {
+		n = n*10 + int64(c-'0')
+	}
+	return n
+}
+
+func (d digits) decimal() decimal.Decimal {
+	if d.count() > maxInt64Digits {
+		return decimal.RequireFromString(string(d.append(nil)))
+	}
+	n := accumulate(accumulate(0, d.whole), d.fraction)
+	if d.negative {
+		n = -n
+	}
+	return decimal.New(n, int32(-len(d.fraction)))
+}
+
+// arithmetic is how the server computes with a number. The larger of two wins.
+type arithmetic uint8
+
+const (
+	signedMath arithmetic = iota
+	unsignedMath
+	decimalMath
+)
+
+// number is an intermediate result, typed as the server would type it.
+type number struct {
+	decimal.Decimal
+	null bool
+	math arithmetic
+	// loose marks a quoted or DOUBLE number. Depending on version and protocol, the server computes
+	// with it exactly or in floating point, so a result counts only if both ways agree.
+	loose bool
+}
+
+func columnNumber(column *schema.Column, n decimal.Decimal) number {
+	switch {
+	case column.Class == schema.Decimal:
+		return number{Decimal: n, math: decimalMath}
+	case column.Unsigned:
+		return number{Decimal: n, math: unsignedMath}
+	default:
+		return number{Decimal: n}
+	}
+}
+
+func (a *argument) number() (number, bool) {
+	d, ok := a.digits()
+	if !ok {
+		return number{}, false
+	}
+	n := number{Decimal: d.decimal(), loose: a.IsText() || a.Kind == value.Double}
+	switch {
+	case a.Kind == value.Decimal || len(d.fraction) > 0:
+		n.math = decimalMath
+	case len(d.whole) > maxInt64Digits && !n.inRange():
+		n.math = unsignedMath
+		return n, a.minuses == 0 && n.inRange()
+	case a.Kind == value.Unsigned && a.minuses == 0:
+		n.math = unsignedMath
+	}
+	return n, true
+}
+
+func (n *number) inRange() bool {
+	switch n.math {
+	case signedMath:
+		return n.Cmp(minSigned) >= 0 && n.Cmp(maxSigned) <= 0
+	case unsignedMath:
+		return n.Sign() >= 0 && n.Cmp(maxUnsigned) <= 0
+	default:
+		return true
+	}
+}
+
+// mayBeRounded reports whether a prepared statement could turn a loose fraction into an integer,
+// because that is the type of the other side.
+func mayBeRounded(a, b number) bool {
+	return a.math != b.math && (a.loose && a.math == decimalMath || b.loose && b.math == decimalMath)
+}
+
+// add returns a + b or a - b, and false where the server might fail or give something else.
+func add(a, b number, subtract bool) (number, bool) {
+	sum := number{null: a.null || b.null, math: max(a.math, b.math), loose: a.loose || b.loose}
+	if sum.null {
+		return sum, true
+	}
+	if subtract {
+		b.Decimal = b.Neg()
+	}
+	sum.Decimal = a.Add(b.Decimal)
+	if sum.loose && (mayBeRounded(a, b) || max(a.NumDigits(), b.NumDigits(), sum.NumDigits()) > maxDoubleDigits ||
+		sum.math == decimalMath && !decimal.NewFromFloat(a.InexactFloat64()+b.InexactFloat64()).Equal(sum.Decimal)) {
+		return sum, false
+	}
+	return sum, sum.inRange()
+}
+
+// compare orders two numbers that are not NULL, and returns false where the server might disagree.
+func compare(a, b number) (int, bool) {
+	order := a.Cmp(b.Decimal)
+	if !a.loose && !b.loose {
+		return order, true
+	}
+	if mayBeRounded(a, b) {
+		return order, false
+	}
+	return order, max(a.NumDigits(), b.NumDigits()) <= maxDoubleDigits || order == cmp.Compare(a.InexactFloat64(), b.InexactFloat64())
+}

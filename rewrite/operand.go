@@ -1,0 +1,83 @@
+package rewrite
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/pingcap/tidb/pkg/parser/ast"
+	"github.com/pingcap/tidb/pkg/parser/opcode"
+	"github.com/pingcap/tidb/pkg/parser/test_driver"
+
+	"github.com/hotrow/hotrow/internal/value"
+)
+
+// clockFunctions are the only functions of a client's that run under hotrow's account.
+var clockFunctions = []string{"NOW", "CURRENT_TIMESTAMP", "LOCALTIME", "LOCALTIMESTAMP", "UTC_TIMESTAMP", "UNIX_TIMESTAMP"}
+
+const unixClock = "UNIX_TIMESTAMP()"
+
+// operand is a value in a shape: a slot, a keyword such as NULL or TRUE, or the clock.
+type operand struct {
+	slot    int
+	keyword value.Value // used instead of the slot if it has a Kind
+	clock   string      // likewise: SQL, rebuilt from clockFunctions
+	minuses int         // the minus signs before it
+}
+
+// argument is an operand in one execution.
+type argument struct {
+	value.Value
+	clock   string
+	minuses int
+	listed  bool // it comes from the rules file, where quotes mean nothing
+}
+
+func (o *operand) in(values []value.Value) argument {
+	a := argument{Value: o.keyword, clock: o.clock, minuses: o.minuses}
+	if o.keyword.Kind == value.Unsupported && o.clock == "" {
+		a.Value = values[o.slot]
+	}
+	return a
+}
+
+func (c *compiler) operand(node ast.ExprNode) (operand, bool) {
+	node = unwrap(node)
+	if slot, ok := c.tree.slot(node); ok {
+		return operand{slot: slot}, true
+	}
+	switch n := node.(type) {
+	case *ast.UnaryOperationExpr:
+		inner, ok := c.operand(n.V)
+		if n.Op == opcode.Minus {
+			inner.minuses++
+		}
+		return inner, ok && inner.clock == "" && (n.Op == opcode.Minus || n.Op == opcode.Plus)
+	case *test_driver.ValueExpr:
+		switch n.Kind() {
+		case test_driver.KindNull:
+			return operand{keyword: value.Value{Kind: value.Null}}, true
+		case test_driver.KindInt64: // TRUE or FALSE
+			return operand{keyword: value.Value{Kind: value.Integer, Data: strconv.AppendInt(nil, n.GetInt64(), 10)}}, true
+		}
+	case *ast.FuncCallExpr:
+		return clock(n)
+	}
+	return operand{}, false
+}
+
+func clock(call *ast.FuncCallExpr) (operand, bool) {
+	known := slices.Index(clockFunctions, strings.ToUpper(call.FnName.L))
+	if known < 0 || call.Schema.O != "" {
+		return operand{}, false
+	}
+	name := clockFunctions[known]
+	if len(call.Args) == 0 {
+		return operand{clock: name + "()"}, true
+	}
+	digits, ok := call.Args[0].(*test_driver.ValueExpr)
+	if !ok || len(call.Args) > 1 || name+"()" == unixClock || digits.Kind() == test_driver.KindNull || digits.GetUint64() > 6 {
+		return operand{}, false
+	}
+	return operand{clock: name + "(" + strconv.FormatUint(digits.GetUint64(), 10) + ")"}, true
+}

@@ -1,0 +1,54 @@
+package rewrite
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/hotrow/hotrow/internal/rules"
+	"github.com/hotrow/hotrow/internal/schema"
+)
+
+// CheckRule returns an error if the rule cannot mean anything for the table.
+func CheckRule(rule *rules.Rule, table *schema.Table) error {
+	for _, name := range rule.Columns {
+		if table.Column(name) == nil {
+			return rule.ColumnsAt.Errorf("table %q has no column %q; use one of %s", rule.Name(), name, columnNames(table.Columns))
+		}
+	}
+	if len(table.Keys) == 0 {
+		return rule.At.Errorf("table %q has no usable key; add a primary or unique key on whole columns "+
+			"of integer, DECIMAL, string or date type", rule.Name())
+	}
+	if rule.Keys != nil && listedKeyColumns(rule.Keys, table) == nil {
+		return rule.KeysAt.Errorf("these keys fit no unique key of table %q; give each as values for %s",
+			rule.Name(), columnNames(table.Keys[0]))
+	}
+	return nil
+}
+
+// TableObstacle returns what keeps every update of one of the rule's columns from merging.
+func TableObstacle(rule *rules.Rule, table *schema.Table) Reason {
+	if !table.InnoDB {
+		return reasonEngine
+	}
+	if table.UpdateTrigger {
+		return reasonTrigger
+	}
+	for _, name := range rule.Columns {
+		switch column := table.Column(name); {
+		case !column.IsExactNumber():
+			return reasonColumnType
+		case column.Constrained || column.Generated:
+			return reasonConstrained
+		}
+	}
+	return ""
+}
+
+func columnNames(columns []*schema.Column) string {
+	names := make([]string, len(columns))
+	for i, column := range columns {
+		names[i] = strconv.Quote(column.Name)
+	}
+	return "[" + strings.Join(names, ", ") + "]"
+}

@@ -1,0 +1,128 @@
+package rewrite
+
+import (
+	"regexp"
+	"sync"
+	"sync/atomic"
+
+	"github.com/pingcap/tidb/pkg/parser"
+	"github.com/pingcap/tidb/pkg/parser/ast"
+	"github.com/pingcap/tidb/pkg/parser/test_driver"
+
+	"github.com/hotrow/hotrow/internal/rules"
+	"github.com/hotrow/hotrow/internal/schema"
+	"github.com/hotrow/hotrow/internal/sqltext"
+)
+
+const (
+	maxCachedShapes = 4096
+	maxCachedBytes  = 1 << 20 // of shape text; a syntax tree takes some tens of times its text
+	maxPlans        = 256     // of one shape: it may name same-named tables in many schemas
+)
+
+// Cache maps shapes to templates. The zero Cache is empty.
+type Cache struct {
+	mu        sync.RWMutex
+	templates map[string]*Template
+	bytes     int
+}
+
+// Template returns the template of a shape. When the cache is full, arbitrary others make room.
+func (c *Cache) Template(shape []byte) *Template {
+	c.mu.RLock()
+	t := c.templates[string(shape)]
+	c.mu.RUnlock()
+	if t != nil {
+		return t
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if t = c.templates[string(shape)]; t != nil {
+		return t
+	}
+	for victim := range c.templates {
+		if len(c.templates) < maxCachedShapes && c.bytes+len(shape) <= maxCachedBytes {
+			break
+		}
+		delete(c.templates, victim)
+		c.bytes -= len(victim)
+	}
+	if c.templates == nil {
+		c.templates = map[string]*Template{}
+	}
+	t = &Template{Shape: string(shape)}
+	c.templates[t.Shape] = t
+	c.bytes += len(shape)
+	return t
+}
+
+// Template is a shape with its syntax tree and the plans made from it.
+type Template struct {
+	Shape string
+
+	latest atomic.Pointer[Plan]
+
+	mu    sync.Mutex
+	tree  *tree // parsed on first use
+	plans map[*rules.Rule]*Plan
+}
+
+// Plan returns the plan for running the shape against a version of the rule's table.
+func (t *Template) Plan(rule *rules.Rule, table *schema.Table) *Plan {
+	if p := t.latest.Load(); p != nil && p.rule == rule && p.table == table {
+		return p
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.tree == nil {
+		t.tree = parse(t.Shape)
+	}
+	if t.plans == nil || len(t.plans) >= maxPlans {
+		t.plans = map[*rules.Rule]*Plan{}
+	}
+	p := t.plans[rule]
+	if p == nil || p.table != table {
+		p = compile(t.tree, rule, table)
+		t.plans[rule] = p
+	}
+	t.latest.Store(p)
+	return p
+}
+
+// tree is a parsed shape.
+type tree struct {
+	statement ast.StmtNode // nil if the parser refused it
+	slots     map[int]int  // from the offset of a ? to its index among the values
+	rowAlias  string       // the name in INSERT ... VALUES (...) AS name
+}
+
+// The parser lacks MySQL 8's row alias.
+var rowAliasPattern = regexp.MustCompile("(?i)\\) ?AS `?(\\w+)`? (ON DUPLICATE KEY)")
+
+func parse(shape string) (t *tree) {
+	t = &tree{slots: map[int]int{}}
+	if match := rowAliasPattern.FindStringSubmatchIndex(shape); match != nil {
+		t.rowAlias = shape[match[2]:match[3]]
+		shape = shape[:match[0]] + ") " + shape[match[4]:]
+	}
+	l := sqltext.NewLexer([]byte(shape), sqltext.Syntax{})
+	for token := l.Next(); token.Kind != sqltext.End; token = l.Next() {
+		if token.Is("?") {
+			t.slots[l.Offset()-1] = len(t.slots)
+		}
+	}
+	defer func() { _ = recover() }() // the parser panics on some input, which then counts as refused
+	if statement, err := parser.New().ParseOneStmt(shape, "", ""); err == nil {
+		t.statement = statement
+	}
+	return t
+}
+
+func (t *tree) slot(node ast.ExprNode) (int, bool) {
+	marker, ok := node.(*test_driver.ParamMarkerExpr)
+	if !ok {
+		return 0, false
+	}
+	slot, ok := t.slots[marker.Offset]
+	return slot, ok
+}

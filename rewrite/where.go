@@ -1,0 +1,233 @@
+package rewrite
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/pingcap/tidb/pkg/parser/ast"
+	"github.com/pingcap/tidb/pkg/parser/opcode"
+
+	"github.com/hotrow/hotrow/internal/schema"
+	"github.com/hotrow/hotrow/internal/sqltext"
+	"github.com/hotrow/hotrow/internal/value"
+)
+
+// probe is a test of one column whose comparison rules only the server knows, such as a collation's.
+type probe struct {
+	column   *schema.Column
+	operator string // with what opens a list
+	operands []operand
+	closing  string
+}
+
+var (
+	comparisonSQL = map[opcode.Op]string{
+		opcode.EQ: "=", opcode.NE: "<>", opcode.LT: "<", opcode.LE: "<=", opcode.GT: ">", opcode.GE: ">=",
+	}
+	mirrored = map[opcode.Op]opcode.Op{
+		opcode.EQ: opcode.EQ, opcode.NE: opcode.NE,
+		opcode.LT: opcode.GT, opcode.LE: opcode.GE, opcode.GT: opcode.LT, opcode.GE: opcode.LE,
+	}
+)
+
+// where splits a WHERE clause into the key, guards and probes.
+func (c *compiler) where(node ast.ExprNode) {
+	terms := conjuncts(node, nil)
+	equalities := make([]columnValue, len(terms))
+	for i, term := range terms {
+		equalities[i] = c.equality(term)
+	}
+	used := c.findKey(equalities)
+	for i, term := range terms {
+		if slices.Contains(used, i) {
+			continue
+		}
+		if p, ok := c.probe(term); ok {
+			c.probes = append(c.probes, p)
+			c.tested = append(c.tested, p.column)
+			c.zoned = c.zoned || p.column.IsTemporal() && len(p.operands) > 0
+		} else if guard := c.condition(term, false); guard != nil {
+			c.guards = append(c.guards, guard)
+		} else {
+			c.refuse(reasonCondition)
+		}
+	}
+	c.tested = append(c.tested, c.reads...)
+}
+
+func conjuncts(node ast.ExprNode, found []ast.ExprNode) []ast.ExprNode {
+	node = unwrap(node)
+	if and, ok := node.(*ast.BinaryOperationExpr); ok && and.Op == opcode.LogicAnd {
+		return conjuncts(and.R, conjuncts(and.L, found))
+	}
+	return append(found, node)
+}
+
+// equality reads column = value or column IN (value). For anything else the column is nil.
+func (c *compiler) equality(node ast.ExprNode) columnValue {
+	if in, ok := node.(*ast.PatternInExpr); ok && !in.Not && len(in.List) == 1 {
+		node = &ast.BinaryOperationExpr{Op: opcode.EQ, L: in.Expr, R: in.List[0]}
+	}
+	if pair, op := c.comparison(node); op == opcode.EQ {
+		return pair
+	}
+	return columnValue{}
+}
+
+// comparison reads a column compared with a value, either way round.
+func (c *compiler) comparison(node ast.ExprNode) (columnValue, opcode.Op) {
+	if n, ok := node.(*ast.BinaryOperationExpr); ok && comparisonSQL[n.Op] != "" {
+		if right, ok := c.operand(n.R); ok && c.column(n.L) != nil {
+			return columnValue{c.column(n.L), right}, n.Op
+		}
+		if left, ok := c.operand(n.L); ok && c.column(n.R) != nil {
+			return columnValue{c.column(n.R), left}, mirrored[n.Op]
+		}
+	}
+	return columnValue{}, 0
+}
+
+// findKey takes the first unique key that the pairs cover, and returns the indexes of those it used.
+func (c *compiler) findKey(pairs []columnValue) []int {
+	for _, key := range c.table.Keys {
+		var used []int
+		for _, column := range key {
+			used = append(used, slices.IndexFunc(pairs, func(p columnValue) bool { return p.column == column && p.clock == "" }))
+		}
+		if !slices.Contains(used, -1) {
+			for _, i := range used {
+				c.key = append(c.key, pairs[i])
+				c.zoned = c.zoned || pairs[i].column.Class == schema.Timestamp
+			}
+			return used
+		}
+	}
+	return nil
+}
+
+func (c *compiler) probe(node ast.ExprNode) (probe, bool) {
+	var p probe
+	switch n := node.(type) {
+	case *ast.IsNullExpr:
+		p = probe{column: c.column(n.Expr), operator: " IS NULL"}
+		if n.Not {
+			p.operator = " IS NOT NULL"
+		} else if p.column != nil && !p.column.Nullable {
+			// In a WHERE clause, and only there, this matches a zero date.
+			c.refuse(reasonImpossibleWhere)
+		}
+	case *ast.PatternInExpr:
+		p = probe{column: c.column(n.Expr), operator: " IN (", closing: ")"}
+		if n.Not {
+			p.operator = " NOT IN ("
+		}
+		for _, item := range n.List {
+			listed, ok := c.operand(item)
+			if !ok {
+				return p, false
+			}
+			p.operands = append(p.operands, listed)
+		}
+		if n.Sel != nil {
+			return p, false
+		}
+	default:
+		pair, op := c.comparison(node)
+		p = probe{column: pair.column, operator: comparisonSQL[op], operands: []operand{pair.operand}}
+	}
+	return p, p.column != nil && !p.column.IsExactNumber()
+}
+
+func (c *compiler) describeKey() {
+	for i, part := range c.key {
+		prefix := part.column.Quoted + "="
+		if i > 0 {
+			prefix = " AND " + prefix
+		}
+		c.keySQL = append(c.keySQL, prefix)
+	}
+	if c.rule.Keys == nil {
+		return
+	}
+	c.listedKeys = map[string]bool{}
+	listed := listedKeyColumns(c.rule.Keys, c.table)
+	if !slices.EqualFunc(listed, c.key, func(a *schema.Column, b columnValue) bool { return a == b.column }) {
+		return
+	}
+	for _, key := range c.rule.Keys {
+		var where []byte
+		for i, text := range key {
+			where, _ = appendLiteral(append(where, c.keySQL[i]...), listed[i], listedValue(text), schema.Unicode)
+		}
+		c.listedKeys[string(where)] = true
+	}
+}
+
+func listedValue(text string) argument {
+	return argument{Value: value.Value{Kind: value.Text, Data: []byte(text)}, listed: true}
+}
+
+// listedKeyColumns returns the unique key that a rule's keys belong to: the first that fits them all.
+func listedKeyColumns(keys [][]string, table *schema.Table) []*schema.Column {
+	for _, columns := range table.Keys {
+		misfit := func(key []string) bool {
+			return !slices.EqualFunc(columns, key, func(column *schema.Column, text string) bool {
+				_, ok := appendLiteral(nil, column, listedValue(text), schema.Unicode)
+				return ok
+			})
+		}
+		if !slices.ContainsFunc(keys, misfit) {
+			return columns
+		}
+	}
+	return nil
+}
+
+// addChecks compiles the CHECK constraints that the shape could break. A batch writes only
+// its net result, so the server would not see the values in between.
+func (c *compiler) addChecks() {
+	for _, text := range c.table.Checks {
+		if !slices.ContainsFunc(c.written(), func(column *schema.Column) bool { return names(text, column) }) {
+			continue
+		}
+		check := c.check(text)
+		overwritten := slices.ContainsFunc(c.overwrites, func(o columnValue) bool { return names(text, o.column) })
+		if check == nil || overwritten {
+			c.refuse(reasonCheck)
+			return
+		}
+		c.checks = append(c.checks, check)
+	}
+}
+
+func (c *compiler) check(text string) *condition {
+	var scanned Statement
+	if scanned.Scan([]byte("DO "+text), &Settings{Repertoire: schema.Unicode}) != "" {
+		return nil
+	}
+	t := parse(string(scanned.Shape))
+	do, ok := t.statement.(*ast.DoStmt)
+	if !ok {
+		return nil
+	}
+	inner := compiler{Plan: &Plan{table: c.table}, tree: t}
+	test := inner.condition(do.Exprs[0], true)
+	if test == nil {
+		return nil
+	}
+	for _, column := range inner.reads {
+		c.read(column)
+	}
+	test.constants = scanned.Values
+	return test
+}
+
+func names(expression string, column *schema.Column) bool {
+	l := sqltext.NewLexer([]byte(expression), sqltext.Syntax{})
+	for token := l.Next(); token.Kind != sqltext.End; token = l.Next() {
+		if token.IsName() && strings.EqualFold(string(token.Name()), column.Name) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,120 @@
+package rewrite
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/shopspring/decimal"
+
+	"github.com/hotrow/hotrow/internal/schema"
+)
+
+// WriteSQL returns the statements that store the batch's net result. Every row that they name
+// is locked and known to exist, so none is ever created.
+func (b *Batch) WriteSQL() []string {
+	var statements []string
+	var together []*row
+	for _, r := range b.rows {
+		if !r.changed {
+			continue
+		}
+		if b.upsertEqualsUpdate(r) {
+			together = append(together, r)
+		} else if sql := b.updateSQL(r); sql != "" {
+			statements = append(statements, sql)
+		}
+	}
+	if len(together) > 0 {
+		statements = append(statements, b.upsertSQL(together))
+	}
+	return statements
+}
+
+// delta returns what the batch added to a column, counting NULL as zero, and whether it differs now.
+func (r *row) delta(column *schema.Column) (decimal.Decimal, bool) {
+	before, after := r.before[column.Position], r.after[column.Position]
+	if !column.IsExactNumber() || after.null || r.stores[column.Position].isSet() {
+		return decimal.Zero, false
+	}
+	return after.Sub(before.Decimal), before.null || !after.Equal(before.Decimal)
+}
+
+func (b *Batch) updateSQL(r *row) string {
+	var assignments []string
+	for _, column := range b.table.Columns {
+		var sql string
+		delta, differs := r.delta(column)
+		switch s := r.stores[column.Position]; {
+		case s.stamp: // spelled out, since the net result may change nothing else
+			sql = "NOW(" + strconv.Itoa(column.Scale) + ")"
+		case s.from != nil:
+			literal, _ := appendStored(nil, column, s.value.in(s.from.values), s.from.repertoire)
+			sql = string(literal)
+		case !differs:
+			continue
+		case r.before[column.Position].null || delta.Abs().Cmp(maxSigned) > 0:
+			sql = r.after[column.Position].String()
+		case delta.IsNegative():
+			sql = column.Quoted + delta.String()
+		default:
+			sql = column.Quoted + "+" + delta.String()
+		}
+		assignments = append(assignments, column.Quoted+"="+sql)
+	}
+	if len(assignments) == 0 {
+		return ""
+	}
+	return "UPDATE " + b.table.Quoted + " SET " + strings.Join(assignments, ",") + " WHERE " + r.where
+}
+
+// upsertEqualsUpdate reports whether inserting the row's deltas is valid, collides with
+// that row alone and has no other effect.
+func (b *Batch) upsertEqualsUpdate(r *row) bool {
+	t := b.table
+	if !t.InsertsGranted || t.UniqueIndexes != 1 || t.InsertTrigger || t.ForeignKeys || len(t.Checks) > 0 {
+		return false
+	}
+	moved := false
+	for _, column := range t.Columns {
+		delta, differs := r.delta(column)
+		switch {
+		case column.AutoIncrement || column.Generated || r.stores[column.Position].from != nil:
+			return false
+		case differs && (r.before[column.Position].null || !column.Holds(delta)):
+			return false
+		case !differs && !column.Optional && !slices.Contains(t.Keys[0], column):
+			return false
+		}
+		moved = moved || differs
+	}
+	return moved
+}
+
+func (b *Batch) upsertSQL(rows []*row) string {
+	var names, additions, tuples []string
+	var counters []*schema.Column
+	for _, column := range b.table.Keys[0] {
+		names = append(names, column.Quoted)
+	}
+	for _, column := range b.table.Columns {
+		if slices.ContainsFunc(rows, func(r *row) bool { _, differs := r.delta(column); return differs }) {
+			counters, names = append(counters, column), append(names, column.Quoted)
+			additions = append(additions, column.Quoted+"="+column.Quoted+"+VALUES("+column.Quoted+")")
+		}
+	}
+	for _, r := range rows {
+		var cells []string
+		for _, part := range r.first.plan.key {
+			literal, _ := appendLiteral(nil, part.column, part.in(r.first.values), r.first.repertoire)
+			cells = append(cells, string(literal))
+		}
+		for _, column := range counters {
+			delta, _ := r.delta(column)
+			cells = append(cells, delta.String())
+		}
+		tuples = append(tuples, "("+strings.Join(cells, ",")+")")
+	}
+	return "INSERT INTO " + b.table.Quoted + " (" + strings.Join(names, ",") + ") VALUES " +
+		strings.Join(tuples, ",") + " ON DUPLICATE KEY UPDATE " + strings.Join(additions, ",")
+}
