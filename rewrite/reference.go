@@ -1,0 +1,95 @@
+package rewrite
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+
+	"github.com/hotrow/hotrow/internal/schema"
+	"github.com/hotrow/hotrow/internal/sqltext"
+)
+
+const maxReferenceBytes = 1 << 20
+
+// References is what the text of a statement does with one table. It knows nothing of
+// views, routines and triggers, and aliases the text.
+type References struct {
+	// Found is false if the statement surely does not name the table.
+	Found bool
+	// Unsure says why Replace would not keep the meaning, as for anything but one SELECT.
+	Unsure Reason
+	// Locks is set by FOR UPDATE, FOR SHARE or LOCK IN SHARE MODE, anywhere in the statement.
+	Locks bool
+
+	sql    []byte
+	table  *schema.Table
+	names  [][]byte // that may be columns
+	star   bool     // or anything else that takes columns without naming them
+	splice []splice // in the order of the text
+}
+
+// splice is a stretch of the text to drop, or to replace with the derived table.
+type splice struct {
+	from, to int
+	derived  bool
+	alias    []byte // to add, where the text has none
+}
+
+// FindReferences reads a statement of any kind, sent by a session whose default schema is current.
+func FindReferences(sql []byte, syntax sqltext.Syntax, current string, table *schema.Table) References {
+	r := References{sql: sql, table: table}
+	switch {
+	case isPlainName(table.Name) && !sqltext.Mentions(sql, strings.ToUpper(table.Name)):
+	case len(sql) > maxReferenceBytes:
+		r.Found, r.Unsure = true, reasonTooLong
+	default:
+		newReferenceScan(&r, syntax, current).run()
+	}
+	return r
+}
+
+// isPlainName reports whether a name has one spelling, but for case, however it is quoted.
+func isPlainName(name string) bool {
+	return !strings.ContainsFunc(name, func(c rune) bool { return c > '~' || c == '`' || c == '"' })
+}
+
+// Uses reports whether the statement may read or write any of these columns of the table.
+func (r *References) Uses(columns ...*schema.Column) bool {
+	return r.Found && (r.Unsure != "" || r.star || slices.ContainsFunc(columns, r.spells))
+}
+
+func (r *References) spells(column *schema.Column) bool {
+	return slices.ContainsFunc(r.names, func(name []byte) bool { return strings.EqualFold(string(name), column.Name) })
+}
+
+// Columns returns what a derived table must offer, in order; never nothing. Leaving out the
+// rest keeps column grants and covering indexes working.
+func (r *References) Columns() []*schema.Column {
+	columns := slices.DeleteFunc(slices.Clone(r.table.Columns), func(c *schema.Column) bool { return !r.Uses(c) })
+	if len(columns) == 0 {
+		return r.table.Columns[:1]
+	}
+	return columns
+}
+
+// Replace returns the statement with a SELECT, given without parentheses or placeholders,
+// in the place of each reference. It must not be called if Unsure is set.
+func (r *References) Replace(derived string) []byte {
+	var out bytes.Buffer
+	at := 0
+	for _, s := range r.splice {
+		out.Write(r.sql[at:s.from])
+		if at = s.to; s.derived {
+			out.WriteString("(" + derived + ") ")
+			out.Write(s.alias)
+		}
+		out.WriteByte(' ')
+	}
+	out.Write(r.sql[at:])
+	return out.Bytes()
+}
+
+// hasInvisibleColumns errs on the side of yes. A derived table would make them visible to *.
+func hasInvisibleColumns(table *schema.Table) bool {
+	return strings.Contains(table.Fingerprint, " INVISIBLE")
+}

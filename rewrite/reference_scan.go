@@ -1,0 +1,236 @@
+package rewrite
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/hotrow/hotrow/internal/sqltext"
+)
+
+type placedToken struct {
+	sqltext.Token
+	end int
+}
+
+func (t placedToken) start() int { return t.end - len(t.Text) }
+
+// nesting is the state of one level of parentheses.
+type nesting struct {
+	query     bool // FROM starts a clause here, unlike in TRIM(x FROM y)
+	with      bool // among the names of common table expressions
+	from      bool
+	wantTable bool
+}
+
+// referenceScan follows just enough grammar to know where a table's name can stand.
+type referenceScan struct {
+	*References
+	current string
+	tokens  []placedToken
+	levels  []nesting
+
+	aliases   [][]byte // of the references
+	starred   [][]byte // the qualifiers of x.*
+	qualified []int    // where schema.table.column starts
+	namesake  bool     // a table of the same name in another schema is used too
+}
+
+func newReferenceScan(r *References, syntax sqltext.Syntax, current string) *referenceScan {
+	s := &referenceScan{References: r, current: current, levels: make([]nesting, 1, 8), tokens: make([]placedToken, 0, 64)}
+	l := sqltext.NewLexer(r.sql, syntax)
+	for token := l.Next(); token.Kind != sqltext.End; token = l.Next() {
+		switch {
+		case token.Kind == sqltext.Executable && token.Text[2] == '+': // a hint reads nothing
+		case token.Kind == sqltext.Executable:
+			s.Found = true
+			s.doubt(reasonHint)
+		case token.Kind == sqltext.Broken:
+			s.Found = true
+			s.doubt(reasonSyntax)
+		default:
+			s.tokens = append(s.tokens, placedToken{token, l.Offset()})
+		}
+	}
+	return s
+}
+
+func (s *referenceScan) doubt(reason Reason) { s.Unsure = cmp.Or(s.Unsure, reason) }
+
+func (s *referenceScan) at(i int) placedToken {
+	if i < 0 || i >= len(s.tokens) {
+		return placedToken{}
+	}
+	return s.tokens[i]
+}
+
+func spelled(t placedToken, name string) bool {
+	return t.IsName() && strings.EqualFold(string(t.Name()), name)
+}
+
+func (s *referenceScan) run() {
+	if !s.at(0).IsAny("SELECT", "(", "WITH") {
+		s.doubt(reasonSyntax)
+	}
+	for i := 0; i < len(s.tokens); {
+		i = s.step(i)
+	}
+	for _, i := range s.qualified { // a derived table has no schema
+		if s.isAlias(s.at(i + 2).Name()) {
+			s.splice = append(s.splice, splice{from: s.at(i).start(), to: s.at(i + 1).end})
+		}
+	}
+	slices.SortFunc(s.splice, func(a, b splice) int { return a.from - b.from })
+	s.star = s.star || slices.ContainsFunc(s.starred, s.isAlias)
+	if s.Found && (s.namesake || s.star && hasInvisibleColumns(s.table)) {
+		s.doubt(reasonSyntax)
+	}
+	if s.Unsure != "" {
+		s.Found = s.Found || slices.ContainsFunc(s.tokens, func(t placedToken) bool { return spelled(t, s.table.Name) })
+	}
+	if !s.Found {
+		s.Unsure = ""
+	}
+}
+
+func (s *referenceScan) isAlias(name []byte) bool {
+	return slices.ContainsFunc(s.aliases, func(alias []byte) bool { return bytes.EqualFold(alias, name) })
+}
+
+// step reads the construct at token i and returns where the next one starts.
+func (s *referenceScan) step(i int) int {
+	level, t := &s.levels[len(s.levels)-1], s.at(i)
+	wantTable := level.wantTable
+	level.wantTable = false
+	switch {
+	case t.Is("("):
+		s.levels = append(s.levels, nesting{from: wantTable, wantTable: wantTable})
+	case t.Is(")") && len(s.levels) > 1:
+		s.levels = s.levels[:len(s.levels)-1]
+	case t.Is(","):
+		level.wantTable = level.from
+	case t.Is("*"):
+		s.star = s.star || s.at(i+1).IsAny(",", "FROM", "INTO")
+	case t.Is(";") && i+1 < len(s.tokens), t.IsAny("{", ")"), t.Is(".") && wantTable:
+		s.doubt(reasonSyntax)
+	case t.Is("@") && s.at(i+1).IsName():
+		return i + 2
+	case !t.IsName():
+	case (!s.at(i+1).Is(".") || s.at(i+1).Spaced) && s.keyword(level, i):
+	case wantTable:
+		return s.tableName(i)
+	case level.with && spelled(t, s.table.Name):
+		s.doubt(reasonSyntax)
+	default:
+		return s.columnName(i)
+	}
+	return i + 1
+}
+
+// keyword acts on the words that give a statement its structure.
+func (s *referenceScan) keyword(level *nesting, i int) bool {
+	switch t, next := s.at(i), s.at(i+1); {
+	case t.Kind != sqltext.Word:
+		return false
+	case t.Is("SELECT"):
+		*level = nesting{query: true}
+	case t.Is("WITH"):
+		*level = nesting{with: !next.IsAny("ROLLUP", "TIES")}
+	case t.Is("FROM"):
+		level.from, level.wantTable = level.query, level.query
+	case s.at(i-1).Is("FOR") && t.IsAny("JOIN", "ORDER", "GROUP"): // in an index hint
+	case t.IsAny("JOIN", "STRAIGHT_JOIN"):
+		level.wantTable = level.from
+	case t.IsAny("WHERE", "GROUP", "HAVING", "ORDER", "LIMIT", "UNION", "INTO"):
+		level.from = false
+	case t.Is("FOR") && next.IsAny("UPDATE", "SHARE"), t.Is("LOCK") && next.Is("IN"):
+		s.Locks, level.from = true, false
+	case t.Is("NATURAL"):
+		s.star = true
+	case t.IsAny("DELETE", "TABLE", "MATCH", "DEFAULT", "PROCEDURE"), t.Is("UPDATE") && !s.at(i-1).Is("FOR"):
+		s.doubt(reasonSyntax)
+	default:
+		return false
+	}
+	return true
+}
+
+// columnName reads column, table.column or schema.table.column, or a word of no interest.
+func (s *referenceScan) columnName(i int) int {
+	last := i
+	for s.at(last + 1).Is(".") {
+		last += 2
+	}
+	if last-i == 4 && spelled(s.at(i), s.table.Schema) {
+		s.qualified = append(s.qualified, i)
+	}
+	switch t := s.at(last); {
+	case t.Is("*"):
+		s.starred = append(s.starred, s.at(last-2).Name())
+	case !t.IsName(), spelled(t, "_rowid"):
+		s.doubt(reasonSyntax)
+	default:
+		s.names = append(s.names, t.Name())
+		// Which other names equal one with accents is up to the server.
+		s.star = s.star || !isPlainName(string(t.Name()))
+	}
+	return last + 1
+}
+
+func (s *referenceScan) tableName(first int) int {
+	schema, last := s.current, first
+	if s.at(first + 1).Is(".") {
+		schema, last = string(s.at(first).Name()), first+2
+	}
+	name := s.at(last)
+	switch {
+	case !spelled(name, s.table.Name):
+	case !strings.EqualFold(schema, s.table.Schema):
+		s.namesake = true
+	default:
+		s.Found = true
+		// Whether another spelling is the same table depends on lower_case_table_names.
+		if schema != s.table.Schema || string(name.Name()) != s.table.Name {
+			s.doubt(reasonSyntax)
+		}
+		return s.reference(first, last)
+	}
+	return last + 1
+}
+
+var (
+	wordsAfterTable = []string{
+		"WHERE", "GROUP", "HAVING", "ORDER", "LIMIT", "UNION", "EXCEPT", "INTERSECT", "FOR", "INTO", "LOCK", "JOIN", "INNER",
+		"CROSS", "LEFT", "RIGHT", "NATURAL", "STRAIGHT_JOIN", "ON", "USING", "USE", "FORCE", "IGNORE", "FETCH",
+	}
+	// These are aliases on some servers, or do not apply to a derived table.
+	doubtfulAfterTable = []string{"PARTITION", "WINDOW", "OFFSET", "MINUS", "QUALIFY", "TABLESAMPLE", "PROCEDURE"}
+)
+
+// reference notes the name from token first to last, with its alias. It drops index hints.
+func (s *referenceScan) reference(first, last int) int {
+	replaced := splice{from: s.at(first).start(), to: s.at(last).end, derived: true}
+	alias, next := s.at(last), last+1
+	switch t := s.at(next); {
+	case t.IsAny(doubtfulAfterTable...), t.IsAny("=", "."), t.Is("FOR") && s.at(next+1).Is("SYSTEM_TIME"):
+		s.doubt(reasonSyntax)
+	case t.Is("AS"):
+		alias, next = s.at(next+1), next+2
+	case t.IsName() && !t.IsAny(wordsAfterTable...):
+		alias, next = t, next+1
+	default:
+		replaced.alias = []byte(sqltext.Name(s.table.Name))
+	}
+	s.aliases, s.splice = append(s.aliases, alias.Name()), append(s.splice, replaced)
+	for s.at(next).IsAny("USE", "FORCE", "IGNORE") {
+		length := slices.IndexFunc(s.tokens[next:], func(t placedToken) bool { return t.Is(")") })
+		if length < 0 {
+			s.doubt(reasonSyntax)
+			break
+		}
+		s.splice = append(s.splice, splice{from: s.at(next).start(), to: s.at(next + length).end})
+		next += length + 1
+	}
+	return next
+}
