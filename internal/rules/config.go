@@ -1,9 +1,13 @@
 // Package rules reads rules.yaml.
 package rules
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // Config is a rules file with every default filled in.
+// Paths that the file gives relative to itself have its directory in front.
 type Config struct {
 	Listen   string // host:port, or a Unix socket path if it holds a slash
 	Admin    string
@@ -74,6 +78,9 @@ type Rule struct {
 
 // Name is the rule's label in metrics and logs.
 func (r *Rule) Name() string { return r.Schema + "." + r.Table }
+
+// FoldInterval is how often the rule's buckets are folded into their rows.
+func (r *Rule) FoldInterval() time.Duration { return cmp.Or(r.Flush.Interval, backgroundInterval) }
 
 // Flush bounds how long changes wait and how many leave together.
 type Flush struct {

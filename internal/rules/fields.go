@@ -1,0 +1,216 @@
+package rules
+
+import (
+	"math"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+)
+
+const (
+	// DefaultAdmin is where the admin port is unless the file says otherwise.
+	DefaultAdmin = "127.0.0.1:9307"
+
+	backgroundInterval = 2 * time.Second // of flushes and folds that no client waits for
+	maxRules           = 1000
+	maxBuckets         = 1024
+	maxColumns         = 256
+)
+
+func (d *decoder) config(top field) *Config {
+	c := &Config{
+		Listen: "127.0.0.1:3307", Admin: DefaultAdmin, StateDir: filepath.Join(filepath.Dir(d.file), "hotrow-data"),
+		Limits: Limits{
+			Connections: 10000, HandshakeTimeout: 10 * time.Second, BackendConnections: 16,
+			RowQueue: 4096, RowConcurrency: 4, PendingRows: 100000,
+		},
+	}
+	observe, backend := false, top
+	d.mapping(top, readers{
+		"listen":    func(f field) { c.Listen = d.address(f) },
+		"admin":     func(f field) { c.Admin = d.hostPort(f) },
+		"state_dir": func(f field) { c.StateDir = d.path(f) },
+		"mode":      func(f field) { observe = d.observes(f) },
+		"tls":       func(f field) { c.TLS = d.certificate(f) },
+		"backend":   func(f field) { c.Backend, backend = d.backend(f), f },
+		"limits":    func(f field) { d.limits(f, &c.Limits) },
+		"rules":     func(f field) { c.Rules = d.rules(f) },
+	})
+	for i := range c.Rules {
+		c.Rules[i].Observe = c.Rules[i].Observe || observe
+	}
+	switch {
+	case len(d.problems) > 0: // a misspelt field is not missing as well
+	case c.Backend.Address == "":
+		d.fail(backend, "backend.address is missing; give the MySQL server as HOST:PORT")
+	case c.Backend.Address == c.Listen:
+		d.fail(backend, "backend.address is the address that hotrow listens on; give the MySQL server's, or change listen")
+	case c.Backend.User == "" && len(c.Rules) > 0:
+		d.fail(backend, "backend.user is missing; rules need an account to run merged writes")
+	}
+	return c
+}
+
+func (d *decoder) observes(f field) bool { return d.choice(f, "merge", "observe") == "observe" }
+
+func (d *decoder) certificate(parent field) (c Certificate) {
+	d.mapping(parent, readers{
+		"cert": func(f field) { c.CertFile = d.path(f) },
+		"key":  func(f field) { c.KeyFile = d.path(f) },
+	})
+	if (c.CertFile == "") != (c.KeyFile == "") {
+		d.fail(parent, "tls needs both cert and key; leave both out for a generated certificate")
+	}
+	return c
+}
+
+func (d *decoder) backend(parent field) (b Backend) {
+	d.mapping(parent, readers{
+		"address":  func(f field) { b.Address = d.address(f) },
+		"user":     func(f field) { b.User, _ = d.text(f) },
+		"password": func(f field) { b.Password, _ = d.exact(f) },
+		"tls": func(f field) {
+			d.mapping(f, readers{
+				"ca":          func(f field) { b.TLS.CAFile = d.path(f) },
+				"server_name": func(f field) { b.TLS.ServerName, _ = d.text(f) },
+			})
+		},
+	})
+	return b
+}
+
+func (d *decoder) limits(parent field, l *Limits) {
+	count := func(n *int, least, most int64) func(field) {
+		return func(f field) { *n = int(d.integer(f, least, most)) }
+	}
+	d.mapping(parent, readers{
+		"connections":         count(&l.Connections, 1, 1_000_000),
+		"handshake_timeout":   func(f field) { l.HandshakeTimeout = d.duration(f, time.Millisecond) },
+		"backend_connections": count(&l.BackendConnections, 1, 1000),
+		"row_queue":           count(&l.RowQueue, 1, 1_000_000),
+		"row_concurrency":     count(&l.RowConcurrency, 1, 1_000_000),
+		"pending_rows":        count(&l.PendingRows, 1, 100_000_000),
+	})
+}
+
+func (d *decoder) rules(parent field) (rules []Rule) {
+	items := d.list(parent)
+	if len(items) > maxRules {
+		d.fail(parent, "there are %d rules; the limit is %d", len(items), maxRules)
+		return nil
+	}
+	lines := map[[2]string]int{}
+	for _, item := range items {
+		item.name = "a rule"
+		rule := d.rule(item)
+		// Whether case matters is up to the server, so it may not tell two rules apart.
+		table := [2]string{strings.ToLower(rule.Schema), strings.ToLower(rule.Table)}
+		if line := lines[table]; line > 0 && rule.Table != "" {
+			d.fail(item, "table %q already has a rule on line %d; list all its columns there", rule.Name(), line)
+		}
+		lines[table] = item.line
+		rules = append(rules, rule)
+	}
+	return rules
+}
+
+func (d *decoder) rule(item field) Rule {
+	r := Rule{Ack: AckCommit, Flush: Flush{MaxDelta: 10000, MaxRows: 32}, At: d.at(item)}
+	problems, hasInterval, buckets := len(d.problems), false, item
+	d.mapping(item, readers{
+		"table":        func(f field) { r.Schema, r.Table = d.table(f) },
+		"columns":      func(f field) { r.Columns, r.ColumnsAt = d.columns(f), d.at(f) },
+		"keys":         func(f field) { r.Keys, r.KeysAt = d.keys(f), d.at(f) },
+		"mode":         func(f field) { r.Observe = d.observes(f) },
+		"ack":          func(f field) { r.Ack = Ack(d.choice(f, string(AckCommit), string(AckJournal), string(AckMemory))) },
+		"reads":        func(f field) { r.StaleReads = d.choice(f, "exact", "stale") == "stale" },
+		"transactions": func(f field) { r.MergeTransactions = d.choice(f, "forward", "merge") == "merge" },
+		"buckets":      func(f field) { r.Buckets, buckets = int(d.integer(f, 0, maxBuckets)), f },
+		"flush": func(f field) {
+			d.mapping(f, readers{
+				"interval":  func(f field) { r.Flush.Interval, hasInterval = d.duration(f, 0), true },
+				"max_delta": func(f field) { r.Flush.MaxDelta = d.integer(f, 1, math.MaxInt64) },
+				"max_rows":  func(f field) { r.Flush.MaxRows = int(d.integer(f, 1, 10000)) },
+			})
+		},
+	})
+	if r.Ack != AckCommit && !hasInterval {
+		r.Flush.Interval = backgroundInterval
+	}
+	switch {
+	case len(d.problems) > problems:
+	case r.Table == "":
+		d.fail(item, "this rule has no table; add table: SCHEMA.TABLE")
+	case r.Columns == nil:
+		d.fail(item, "the rule for %q has no columns; list its counters as columns: [NAME]", r.Name())
+	case r.Buckets > 0 && r.Ack != AckCommit:
+		d.fail(buckets, "buckets cannot go with ack: %s, because transactions on buckets would not see changes "+
+			"that are acknowledged but not yet in MySQL; use ack: commit or remove buckets", r.Ack)
+	}
+	return r
+}
+
+const namePattern = "\\s*(`(?:[^`]|``)+`|[^`.]+?)\\s*"
+
+var (
+	tablePattern  = regexp.MustCompile("^" + namePattern + `\.` + namePattern + "$")
+	quotedPattern = regexp.MustCompile("^`.+`$")
+)
+
+func (d *decoder) table(f field) (schema, table string) {
+	text, ok := d.text(f)
+	if parts := tablePattern.FindStringSubmatch(text); parts != nil {
+		return d.name(f, parts[1]), d.name(f, parts[2])
+	}
+	if ok {
+		d.fail(f, "table is %q; write it as SCHEMA.TABLE, with backticks around a name that holds a dot", text)
+	}
+	return "", ""
+}
+
+func (d *decoder) name(f field, name string) string {
+	if quotedPattern.MatchString(name) {
+		name = strings.ReplaceAll(name[1:len(name)-1], "``", "`")
+	}
+	if strings.ToValidUTF8(name, "") != name || strings.ContainsFunc(name, unicode.IsControl) {
+		d.fail(f, "the name %q has a control character or is not UTF-8; type it again", name)
+	}
+	return name
+}
+
+func (d *decoder) columns(parent field) (columns []string) {
+	for _, item := range d.list(parent) {
+		text, ok := d.text(item)
+		name := d.name(item, text)
+		if len(columns) >= maxColumns {
+			d.fail(item, "there are more than %d columns; list only the counters", maxColumns)
+			break
+		}
+		if ok && slices.ContainsFunc(columns, func(other string) bool { return strings.EqualFold(name, other) }) {
+			d.fail(item, "column %q is listed twice; remove one", name)
+		}
+		columns = append(columns, name)
+	}
+	return columns
+}
+
+func (d *decoder) keys(parent field) (keys [][]string) {
+	for _, item := range d.list(parent) {
+		var key []string
+		for _, part := range d.list(item) {
+			value, _ := d.exact(part)
+			key = append(key, value)
+		}
+		if len(key) == 0 || len(keys) > 0 && len(key) != len(keys[0]) {
+			d.fail(item, `every key needs one value for each key column, as in [1, 2] or [[7, "eu"], [7, "us"]]`)
+		}
+		keys = append(keys, key)
+	}
+	if keys == nil {
+		d.fail(parent, "keys is empty, which would match no row; remove it to match any key")
+	}
+	return keys
+}

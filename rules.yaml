@@ -1,0 +1,29 @@
+# An example. docs/configuration.md has every field; `hotrow check` tests a file against the server.
+
+listen: 127.0.0.1:3307          # point the application's DSN here
+admin: 127.0.0.1:9307           # /metrics, /healthz, /readyz
+state_dir: ./hotrow-data        # journal and generated certificate; relative to this file
+
+backend:
+  address: 127.0.0.1:3306
+  user: hotrow                  # runs merged writes; clients log in with their own accounts
+  password: ${HOTROW_PASSWORD}
+
+# With no rules hotrow is a plain relay, and `hotrow suggest` prints rules for the traffic it sees.
+rules:
+  - table: shop.sku_stock       # key columns come from the table's primary and unique keys
+    columns: [stock, sold]      # the counters
+    # mode: observe             # a dry run: forward everything, count what would have merged
+
+  # The settings below each give something up. Read docs/exceptions.md before using one.
+  #
+  # - table: blog.post_likes
+  #   columns: [cnt]
+  #   keys: [88123, 88124]      # only these rows; [[7, "eu"]] for a composite key
+  #   ack: journal              # answer once the change is on the local disk
+  #   flush: {interval: 2s, max_delta: 10000, max_rows: 32}
+  #
+  # - table: shop.products
+  #   columns: [stock]
+  #   transactions: merge       # for transactions that hold only the update
+  #   buckets: 16               # for transactions that do more
