@@ -64,6 +64,8 @@ func Classify(sql []byte) Summary {
 
 func sessionVerb(first Token, l *Lexer) Verb {
 	switch second := l.Next(); {
+	case first.IsAny("COMMIT", "ROLLBACK") && (second.Kind == Executable || l.Peek().Kind == Executable):
+		return Opaque
 	case first.Is("BEGIN") && (second.Is("WORK") || isLast(second)), first.Is("START") && second.Is("TRANSACTION"):
 		return Begin
 	case first.Is("COMMIT"):
@@ -82,11 +84,14 @@ func sessionVerb(first Token, l *Lexer) Verb {
 	}
 }
 
+// isHint tells an optimizer hint from the other executable comments, which can hold any SQL.
+func (t Token) isHint() bool { return t.Kind == Executable && t.Text[2] == '+' }
+
 func isLast(t Token) bool { return t.Kind == End || t.Is(";") }
 
 func target(l *Lexer, verb Verb) Summary {
 	name := l.Next()
-	for name.Kind == Executable || name.IsAny("LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "IGNORE", "INTO") {
+	for name.isHint() || name.IsAny("LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "IGNORE", "INTO") {
 		name = l.Next()
 	}
 	summary := Summary{Verb: verb}

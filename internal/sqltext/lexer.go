@@ -141,7 +141,7 @@ func (l *Lexer) followsName() bool {
 
 // number also reads names that start with a digit, such as 2fa and 0x1f.
 func (l *Lexer) number() TokenKind {
-	if l.at > 0 && l.sql[l.at-1] == '.' {
+	if l.at > 0 && l.sql[l.at-1] == '.' && l.sql[l.at] != '.' {
 		l.skip(isNameByte)
 		return Word
 	}
@@ -223,7 +223,7 @@ func hasPrefixFold(text []byte, upper string) bool {
 	return true
 }
 
-// Mentions reports whether an ASCII text, given in upper case, occurs anywhere in sql in any case.
+// Mentions reports whether a non-empty ASCII text, given in upper case, occurs anywhere in sql in any case.
 func Mentions(sql []byte, upper string) bool {
 	for i := 0; i+len(upper) <= len(sql); i++ {
 		if sql[i]|0x20 == upper[0]|0x20 && hasPrefixFold(sql[i:], upper) {
