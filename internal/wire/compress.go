@@ -38,7 +38,7 @@ type Compressed struct {
 
 	frame   io.LimitedReader // the unread bytes of the current frame
 	plain   io.LimitedReader // what they expand to
-	decoder *zstd.Decoder
+	decoder *zstd.Decoder    // borrowed for the current frame
 }
 
 // NewCompressed speaks the compression that caps agree on. It returns nil if there is none.
@@ -71,7 +71,7 @@ func (c *Compressed) nextFrame() error {
 	if _, err := c.src.Discard(int(c.frame.N)); err != nil {
 		return err
 	}
-	c.frame.N = 0
+	c.frame.N, c.plain.R = 0, nil // an idle connection keeps no decompressor
 	// Peek consumes nothing on a read timeout, so the caller may try again.
 	header, err := c.src.Peek(frameHeaderSize)
 	if err != nil {

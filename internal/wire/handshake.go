@@ -50,7 +50,7 @@ func ParseGreeting(payload []byte) (Greeting, error) {
 	g.Capabilities = Capabilities(low | c.uint(2)<<16)
 	c.bytes(7) // scramble length, reserved
 	extended := c.bytes(4)
-	if c.short {
+	if c.short || len(version) == 0 {
 		return Greeting{}, ErrMalformed
 	}
 	g.Capabilities = withExtended(g.Capabilities, extended)

@@ -3,6 +3,7 @@ package wire
 import (
 	"encoding/binary"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"time"
@@ -15,9 +16,14 @@ import (
 const (
 	parameterCountAvailable = 0x08
 	unsignedParameter       = 0x80
+	typeBool                = 0xf4
 )
 
+// A DECIMAL parameter is text of the client's choosing.
+var plainDecimal = regexp.MustCompile(`^-?[0-9]+(\.[0-9]+)?$`)
+
 // QueryText returns the SQL of a COM_QUERY, which query attributes may precede.
+// After an error the server may still accept the command, whatever it says.
 func QueryText(payload []byte, caps Capabilities) ([]byte, error) {
 	c := cursor{rest: payload}
 	c.bytes(1)
@@ -33,10 +39,18 @@ func QueryText(payload []byte, caps Capabilities) ([]byte, error) {
 		for i := uint64(0); i < count && !c.short; i++ {
 			if kind, _ := types.parameterType(true); !isNull(nulls, i) {
 				c.parameter(kind)
+				c.short = c.short || hasDisputedSize(kind)
 			}
 		}
 	}
 	return c.rest, c.err()
+}
+
+// hasDisputedSize reports whether clients and server versions disagree on how long a value of
+// this type is, and so on where the SQL after it starts.
+func hasDisputedSize(fieldType byte) bool {
+	return fieldType == mysql.MYSQL_TYPE_YEAR || fieldType == mysql.MYSQL_TYPE_INT24 ||
+		fieldType == mysql.MYSQL_TYPE_NULL || fieldType == typeBool
 }
 
 // StatementID returns the statement that a COM_STMT_ command other than PREPARE names.
@@ -162,8 +176,15 @@ func appendParameter(dst []byte, fieldType byte, unsigned bool, field []byte) ([
 		}
 		return strconv.AppendInt(dst, int64(bits<<spare)>>spare, 10), value.Integer
 	case mysql.MYSQL_TYPE_DOUBLE:
-		return strconv.AppendFloat(dst, math.Float64frombits(c.uint(8)), 'f', -1, 64), value.Double
+		f := math.Float64frombits(c.uint(8))
+		if math.IsNaN(f) || math.IsInf(f, 0) {
+			return dst, value.Unsupported
+		}
+		return strconv.AppendFloat(dst, f, 'f', -1, 64), value.Double
 	case mysql.MYSQL_TYPE_DECIMAL, mysql.MYSQL_TYPE_NEWDECIMAL:
+		if !plainDecimal.Match(field) {
+			return dst, value.Unsupported
+		}
 		return append(dst, field...), value.Decimal
 	case mysql.MYSQL_TYPE_VARCHAR, mysql.MYSQL_TYPE_VAR_STRING, mysql.MYSQL_TYPE_STRING:
 		return append(dst, field...), value.BoundText
@@ -185,7 +206,7 @@ func appendTemporal(dst, field []byte, dateOnly bool) ([]byte, value.Kind) {
 	hour, minute, second, micros := int(c.uint(1)), int(c.uint(1)), int(c.uint(1)), int(c.uint(4))
 	t := time.Date(year, month, day, hour, minute, second, micros*1000, time.UTC)
 	// time.Date carries a field that is out of range into the next one.
-	if t.Month() != month || t.Day() != day || t.Minute() != minute || t.Second() != second || micros > 999999 {
+	if year > 9999 || t.Month() != month || t.Day() != day || t.Minute() != minute || t.Second() != second || micros > 999999 {
 		return dst, value.Unsupported
 	}
 	if dateOnly {

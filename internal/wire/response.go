@@ -49,13 +49,14 @@ type Response struct {
 	Params       int
 
 	caps      Capabilities
+	command   byte
 	phase     phase
 	remaining uint64
 }
 
 // Expect returns the Response to a command. A login is answered like COM_CHANGE_USER.
 func Expect(command byte, caps Capabilities) Response {
-	r := Response{caps: caps, phase: phaseStatus}
+	r := Response{caps: caps, command: command, phase: phaseStatus}
 	switch command {
 	case mysql.COM_QUIT, mysql.COM_STMT_CLOSE, mysql.COM_STMT_SEND_LONG_DATA:
 		r.phase = phaseDone
@@ -85,10 +86,12 @@ func (r *Response) Endless() bool { return r.phase == phaseEndless }
 // Feed takes the next packet.
 func (r *Response) Feed(p Packet) (Part, error) {
 	if len(p.Head) == 0 {
-		if r.phase == phaseAuth || r.phase == phaseText {
-			return Framing, nil
+		if r.phase == phaseText {
+			r.phase = phaseDone
+		} else if r.phase != phaseAuth {
+			return Framing, ErrMalformed
 		}
-		return Framing, ErrMalformed
+		return Framing, nil
 	}
 	c, part := cursor{rest: p.Head}, Framing
 	switch first := p.Head[0]; {
@@ -135,7 +138,7 @@ func (r *Response) feedFraming(c *cursor, first byte) {
 	case phaseColumnsEOF:
 		r.readStatus(c)
 		r.phase = phaseRows
-		if r.Status&mysql.SERVER_STATUS_CURSOR_EXISTS != 0 {
+		if r.openedCursor() {
 			r.phase = phaseDone
 		}
 	case phasePrepared:
@@ -145,6 +148,13 @@ func (r *Response) feedFraming(c *cursor, first byte) {
 			r.phase = phaseDone
 		}
 	}
+}
+
+// openedCursor reports whether the rows wait for COM_STMT_FETCH. The flag alone does not say so:
+// servers leave it set on the results of a procedure that has used a cursor of its own.
+func (r *Response) openedCursor() bool {
+	const flags = mysql.SERVER_STATUS_CURSOR_EXISTS | mysql.SERVER_MORE_RESULTS_EXISTS
+	return r.command == mysql.COM_STMT_EXECUTE && r.Status&flags == mysql.SERVER_STATUS_CURSOR_EXISTS
 }
 
 // readStatus reads an OK or EOF packet.
