@@ -48,9 +48,10 @@ type Conn struct {
 	Server  string
 	MariaDB bool
 
-	client *client.Conn
-	zone   string
-	broken bool
+	client  *client.Conn
+	zone    string
+	broken  bool
+	retired bool
 }
 
 // Dial opens a socket to the server.
@@ -193,6 +194,12 @@ func (c *Conn) Rollback() {
 
 // Discard keeps the connection from being used again.
 func (c *Conn) Discard() { c.broken = true }
+
+// Retire lets the connection finish its work, and then has the pool start afresh.
+func (c *Conn) Retire() { c.retired = true }
+
+// InTransaction reports whether a transaction is open.
+func (c *Conn) InTransaction() bool { return c.client.IsInTransaction() }
 
 // Broken reports whether the connection is lost or discarded.
 func (c *Conn) Broken() bool { return c.broken }

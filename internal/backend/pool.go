@@ -77,7 +77,7 @@ func (p *Pool) takeIdle() (*Conn, error) {
 // Put gives back a connection that has no open transaction.
 // A broken one takes the idle ones with it, since they reach the same server.
 func (p *Pool) Put(conn *Conn) {
-	if conn.broken {
+	if conn.broken || conn.retired {
 		conn.close()
 		p.CloseIdle()
 	} else {

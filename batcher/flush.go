@@ -1,0 +1,234 @@
+package batcher
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/hotrow/hotrow/internal/backend"
+	"github.com/hotrow/hotrow/internal/schema"
+	"github.com/hotrow/hotrow/rewrite"
+)
+
+// slotWait is how long a locked row waits for leave to wait in InnoDB, before it just tries again.
+const slotWait = 20 * time.Millisecond
+
+// Why a whole batch is handed back.
+const (
+	reasonFlushFailed   rewrite.Reason = "flush_failed"
+	reasonReadOnly      rewrite.Reason = "read_only"
+	reasonOtherServer   rewrite.Reason = "other_server"
+	reasonSchemaChanged rewrite.Reason = "schema_changed"
+	reasonValue         rewrite.Reason = "value"
+)
+
+var (
+	errReadOnly      = errors.New("the server is read-only")
+	errSchemaChanged = errors.New("the table's definition has changed or cannot be read")
+)
+
+// flush is one transaction: lock the rows, decide their tickets, write the net result, commit.
+type flush struct {
+	lane  *Lane
+	waits bool // for the lock of its only row; otherwise it skips locked rows
+	parts []*part
+
+	table   *schema.Table
+	batch   *rewrite.Batch
+	started time.Time
+	begun   bool // the detour left a transaction open
+}
+
+// part is one row's share of a flush.
+type part struct {
+	row     *row
+	members []member
+	lookup  *rewrite.Lookup // nil if the row sits this flush out
+	locked  bool
+	skipped bool // its lock is taken, it does not exist, or its write may wait
+}
+
+// member is a ticket in a flush.
+type member struct {
+	ticket  *Ticket
+	step    rewrite.Step
+	claimed bool
+	verdict rewrite.Verdict
+}
+
+func (l *Lane) flushShared() {
+	for rows := l.takeDue(); len(rows) > 0; rows = l.takeDue() {
+		l.flush(rows, false)
+	}
+}
+
+func (l *Lane) flushAlone(r *row) {
+	select {
+	case l.batcher.waitSlots <- struct{}{}:
+		l.flush([]*row{r}, true)
+		<-l.batcher.waitSlots
+	case <-time.After(slotWait):
+		l.flush([]*row{r}, false)
+	}
+}
+
+func (l *Lane) flush(rows []*row, waits bool) {
+	f := &flush{lane: l, waits: waits, started: time.Now(), table: l.entry.Table()}
+	slices.SortFunc(rows, func(a, b *row) int { return strings.Compare(a.where, b.where) })
+	for _, r := range rows {
+		f.parts = append(f.parts, &part{row: r})
+	}
+	err := f.attempt()
+	// An idle connection may have been lost. Until a ticket is claimed, nothing has been written.
+	if errors.Is(err, errLinkLost) {
+		err = f.attempt()
+	}
+	f.settle(err)
+}
+
+var errLinkLost = errors.New("lost the connection before the rows were locked")
+
+func (f *flush) attempt() error {
+	pool := f.lane.batcher.pool
+	conn, err := pool.Get()
+	f.enlist()
+	if err != nil {
+		return err
+	}
+	defer pool.Put(conn)
+	if f.table == nil {
+		return errSchemaChanged
+	}
+	if done, err := f.tryDetour(conn); done {
+		return err
+	}
+	f.plan()
+	if err := f.lock(conn); err != nil {
+		if conn.Rollback(); conn.Broken() && f.claimedCount() == 0 {
+			return fmt.Errorf("%w: %w", errLinkLost, err)
+		}
+		return err
+	}
+	f.claim()
+	f.decide(conn)
+	return conn.Commit(f.batch.WriteSQL()...)
+}
+
+// tryDetour offers the flush's only row to the lane's detour. It reports whether that ended the flush.
+func (f *flush) tryDetour(conn *backend.Conn) (bool, error) {
+	p, detour := f.parts[0], f.lane.detour
+	if detour == nil || len(f.parts) > 1 || len(p.members) == 0 || !detour.Takes(p.row.where) {
+		return false, nil
+	}
+	p.locked = true
+	f.claim()
+	updates := make([]*rewrite.Update, len(p.members))
+	for i := range p.members {
+		updates[i] = p.members[i].ticket.Update
+	}
+	verdicts, err := detour.Flush(conn, p.row.where, updates)
+	for i, verdict := range verdicts {
+		p.members[i].verdict = verdict
+	}
+	if err != nil {
+		conn.Rollback()
+	}
+	p.locked = verdicts != nil
+	f.begun = verdicts == nil && conn.InTransaction()
+	return verdicts != nil || err != nil, err
+}
+
+// plan works out what each row's lock must read.
+func (f *flush) plan() {
+	f.batch = rewrite.NewBatch(f.table)
+	for _, p := range f.parts {
+		mayWait := slices.ContainsFunc(p.members, func(m member) bool { return m.ticket.Update.MayWait() })
+		if p.skipped = mayWait && len(f.parts) > 1; p.skipped {
+			continue
+		}
+		p.lookup = f.batch.Lookup(p.row.where)
+		for i := range p.members {
+			m, added := &p.members[i], false
+			m.step, added = f.batch.Add(p.lookup, m.ticket.Update)
+			m.verdict = rewrite.Verdict{Later: !added}
+		}
+	}
+}
+
+// lock locks and reads the rows, and checks that the server and the table are as planned for.
+func (f *flush) lock(conn *backend.Conn) error {
+	if err := conn.UseZone(f.batch.Zone()); err != nil {
+		return err
+	}
+	var statements []string
+	if !f.begun {
+		statements = append(statements, "BEGIN")
+	}
+	first, locking := len(statements), slices.DeleteFunc(slices.Clone(f.parts), func(p *part) bool { return p.skipped })
+	for _, p := range locking {
+		sql := f.batch.LockSQL(p.lookup)
+		if !f.waits {
+			sql += " SKIP LOCKED"
+		}
+		statements = append(statements, sql)
+	}
+	// An account with SUPER could write in spite of read_only.
+	statements = append(statements, "SELECT @@global.read_only+0")
+	results, err := conn.Run(append(statements, schema.FingerprintSQL(f.table.Schema, f.table.Name)...)...)
+	if err != nil {
+		return err
+	}
+	if string(results[len(statements)-1].Rows[0][0]) != "0" {
+		conn.Retire() // the address may lead to a new primary by now
+		return errReadOnly
+	}
+	if schema.Fingerprint(results[len(statements):]) != f.table.Fingerprint {
+		return errSchemaChanged
+	}
+	for i, p := range locking {
+		if err := f.load(p, results[first+i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *flush) load(p *part, result backend.Result) error {
+	if p.skipped = len(result.Rows) == 0 && !f.waits; p.skipped {
+		return nil
+	}
+	p.locked = true
+	if result.Warnings { // the server converted some value, and would tell its client so
+		for i := range p.members {
+			p.members[i].verdict = rewrite.Verdict{Reason: reasonValue}
+		}
+	}
+	if len(result.Rows) == 0 {
+		return nil
+	}
+	return f.batch.Load(p.lookup, result.Rows[0])
+}
+
+func (f *flush) decide(conn *backend.Conn) {
+	for _, p := range f.parts {
+		for i := range p.members {
+			switch m := &p.members[i]; {
+			case !p.locked || m.verdict != rewrite.Verdict{}:
+			case m.ticket.Server != conn.Server:
+				m.verdict.Reason = reasonOtherServer
+				conn.Retire() // it may be the one that still reaches the old server
+			default:
+				m.verdict = f.batch.Decide(m.step)
+			}
+		}
+	}
+}
+
+// timedOut reports whether the flush only failed to get its row's lock within one attempt.
+func (f *flush) timedOut(err error) bool {
+	return f.waits && !f.parts[0].locked && backend.ErrorCode(err) == mysql.ER_LOCK_WAIT_TIMEOUT
+}

@@ -1,0 +1,155 @@
+package batcher
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/hotrow/hotrow/internal/backend"
+	"github.com/hotrow/hotrow/internal/metrics"
+	"github.com/hotrow/hotrow/rewrite"
+)
+
+// A failure that repeats for every batch is logged this often.
+const logEvery = time.Second
+
+// enlist takes each row's mergeable tickets. They stay queued, and may still be withdrawn.
+func (f *flush) enlist() {
+	f.lane.mu.Lock()
+	defer f.lane.mu.Unlock()
+	for _, p := range f.parts {
+		*p = part{row: p.row, members: make([]member, 0, len(p.row.queue))}
+		p.row.magnitude = 0
+		for _, t := range p.row.queue {
+			if t.merge {
+				p.members = append(p.members, member{ticket: t})
+			}
+		}
+	}
+}
+
+// claim commits the flush to the tickets of its locked rows that are still waiting.
+func (f *flush) claim() {
+	f.lane.mu.Lock()
+	defer f.lane.mu.Unlock()
+	for _, p := range f.parts {
+		if !p.locked {
+			continue
+		}
+		p.dropWithdrawn()
+		for i := range p.members {
+			p.members[i].claimed, p.members[i].ticket.state = true, claimed
+		}
+	}
+}
+
+func (p *part) dropWithdrawn() {
+	p.members = slices.DeleteFunc(p.members, func(m member) bool { return m.ticket.state == resting })
+}
+
+func (f *flush) claimedCount() (count int) {
+	for _, p := range f.parts {
+		if len(p.members) > 0 && p.members[0].claimed {
+			count += len(p.members)
+		}
+	}
+	return count
+}
+
+// settle ends a flush: it answers the decided tickets and puts the others back in their queues.
+func (f *flush) settle(err error) {
+	l, timedOut := f.lane, f.timedOut(err)
+	if timedOut {
+		err = nil
+	}
+	if code := backend.ErrorCode(err); errors.Is(err, errSchemaChanged) || code == mysql.ER_BAD_FIELD_ERROR || code == mysql.ER_NO_SUCH_TABLE {
+		l.entry.Invalidate()
+	}
+	answered := make([]member, 0, f.claimedCount())
+	l.mu.Lock()
+	for _, p := range f.parts {
+		before := len(answered)
+		answered = p.requeue(answered, err)
+		if len(answered)-before > 1 {
+			p.row.hotUntil = time.Now().Add(hotFor)
+		}
+		// After a timeout the row tries without waiting. That fails only if the whole table is locked.
+		p.row.alone = !timedOut && (p.row.alone || p.skipped)
+		p.row.stuck = timedOut || p.row.stuck && p.skipped && err == nil
+	}
+	f.record(answered, err)
+	for _, p := range f.parts {
+		p.row.stage = idle
+		l.advance(p.row)
+	}
+	l.mu.Unlock()
+
+	turn := Decided
+	if err != nil {
+		turn = Unknown
+	}
+	for i := range answered {
+		answered[i].ticket.outcome <- Outcome{Turn: turn, Verdict: answered[i].verdict}
+	}
+}
+
+// requeue appends the members that are due an answer to answered, and takes them off the queue.
+func (p *part) requeue(answered []member, err error) []member {
+	p.dropWithdrawn()
+	for _, m := range p.members {
+		t := m.ticket
+		switch t.state = waiting; {
+		case errors.Is(err, backend.ErrCommitUnknown) && m.claimed && (m.verdict.Changed || p.lookup == nil):
+			t.state, answered = resting, append(answered, m)
+		case err != nil:
+			t.merge, t.reason = false, reasonFor(err)
+		case !p.locked || m.verdict.Later:
+		case m.verdict.Reason != "":
+			t.merge, t.reason = false, m.verdict.Reason
+		default:
+			t.state, answered = resting, append(answered, m)
+		}
+	}
+	p.row.queue = slices.DeleteFunc(p.row.queue, func(t *Ticket) bool { return t.state == resting })
+	return answered
+}
+
+func reasonFor(err error) rewrite.Reason {
+	switch {
+	case errors.Is(err, errReadOnly):
+		return reasonReadOnly
+	case errors.Is(err, errSchemaChanged):
+		return reasonSchemaChanged
+	default:
+		return reasonFlushFailed
+	}
+}
+
+// record runs under the lane's lock, so that the debug log has each row's events in order.
+func (f *flush) record(answered []member, err error) {
+	l, took := f.lane, time.Since(f.started)
+	switch {
+	case errors.Is(err, backend.ErrCommitUnknown):
+		l.entry.Metrics.Flushed(metrics.FlushUnknown, len(answered), took)
+		l.log.Error("dropping the clients of a batch", "clients", len(answered), "error", err)
+	case err != nil:
+		l.entry.Metrics.Flushed(metrics.FlushFailed, 0, took)
+		if time.Since(l.loggedAt) > logEvery {
+			l.loggedAt = time.Now()
+			l.log.Warn("a batch failed; its statements run one by one", "error", err)
+		}
+	case len(answered) > 0:
+		l.entry.Metrics.Flushed(metrics.FlushCommitted, len(answered), took)
+		if l.log.Enabled(context.Background(), slog.LevelDebug) {
+			connections := make([]uint32, len(answered))
+			for i := range answered {
+				connections[i] = answered[i].ticket.Connection
+			}
+			l.log.Debug("batch applied", "connections", connections)
+		}
+	}
+}

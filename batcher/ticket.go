@@ -1,0 +1,89 @@
+package batcher
+
+import (
+	"slices"
+	"time"
+
+	"github.com/hotrow/hotrow/rewrite"
+)
+
+// Turn says what the holder of a Ticket does next.
+type Turn uint8
+
+// The turns.
+const (
+	// Decided means that the batch committed, and the Verdict is the answer.
+	Decided Turn = iota
+	// Pass means run the statement on the client's connection, then call Finish.
+	// The Verdict has a Reason if a batch handed the statement back.
+	Pass
+	// Unknown means that the statement may or may not have committed.
+	Unknown
+)
+
+// Outcome ends the wait of a Ticket.
+type Outcome struct {
+	Turn    Turn
+	Verdict rewrite.Verdict
+}
+
+// Ticket is one statement's place in its row's queue. It can be used again after its Outcome,
+// but neither it nor its Update can after Withdraw, since a flush may still be reading them.
+type Ticket struct {
+	Update     *rewrite.Update
+	Server     string // the identity of the server that the client is connected to
+	Connection uint32
+
+	outcome chan Outcome
+
+	// Guarded by lane.mu.
+	lane     *Lane
+	row      *row
+	state    ticketState
+	merge    bool
+	reason   rewrite.Reason // why a batch handed it back
+	queuedAt time.Time
+}
+
+type ticketState uint8
+
+const (
+	resting ticketState = iota
+	waiting             // in its row's queue; a flush may be locking the row for it
+	claimed             // a flush that holds the lock is deciding it
+	passing
+)
+
+// NewTicket returns a Ticket for the statements that update will hold.
+func NewTicket(update *rewrite.Update, connection uint32) *Ticket {
+	return &Ticket{Update: update, Connection: connection, outcome: make(chan Outcome, 1)}
+}
+
+// Outcome delivers one value for each Submit.
+func (t *Ticket) Outcome() <-chan Outcome { return t.outcome }
+
+// Withdraw takes a waiting ticket out of its queue. If it is too late, an Outcome follows.
+func (t *Ticket) Withdraw() bool {
+	l := t.lane
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if t.state != waiting {
+		return false
+	}
+	t.state = resting
+	t.row.queue = slices.DeleteFunc(t.row.queue, func(other *Ticket) bool { return other == t })
+	l.advance(t.row)
+	return true
+}
+
+// Finish ends a pass. If the statement timed out on the row's lock, those behind it
+// go on waiting here, where each keeps its own deadline, until the lock is free.
+func (t *Ticket) Finish(lockTimedOut bool) {
+	l := t.lane
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	t.state = resting
+	t.row.passing--
+	t.row.stuck = lockTimedOut
+	l.advance(t.row)
+}

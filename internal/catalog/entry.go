@@ -1,0 +1,172 @@
+// Package catalog keeps each rule together with the current definition of its table.
+package catalog
+
+import (
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/hotrow/hotrow/internal/backend"
+	"github.com/hotrow/hotrow/internal/metrics"
+	"github.com/hotrow/hotrow/internal/rules"
+	"github.com/hotrow/hotrow/internal/schema"
+	"github.com/hotrow/hotrow/rewrite"
+)
+
+const (
+	refreshAfter = 2 * time.Second
+	retryAfter   = 500 * time.Millisecond
+	// A statement waits this long for a definition that is known to have changed.
+	reloadWait = 250 * time.Millisecond
+)
+
+// ErrMisfit marks a rule that is wrong for the live schema, as opposed to a server that is away.
+var ErrMisfit = errors.New("a rule does not fit the schema")
+
+// Entry is one rule and its table. A definition that it returns may be out of date,
+// so whoever writes must compare the table's fingerprint in the same transaction.
+type Entry struct {
+	Rule    *rules.Rule
+	Metrics *metrics.Rule
+
+	pool *backend.Pool
+	log  *slog.Logger
+
+	current       atomic.Pointer[version]
+	invalidations atomic.Uint64
+
+	mu      sync.Mutex
+	loading chan struct{} // closed when the load in flight ends; nil if there is none
+}
+
+// version is the outcome of one load.
+type version struct {
+	table         *schema.Table // the last that loaded, even if this load failed
+	err           error
+	expires       time.Time
+	invalidations uint64 // as the load began
+}
+
+// NewEntry returns an Entry that loads its table on first use.
+func NewEntry(rule *rules.Rule, pool *backend.Pool, m *metrics.Metrics, log *slog.Logger) *Entry {
+	e := &Entry{Rule: rule, Metrics: m.Rule(rule.Name()), pool: pool, log: log.With("rule", rule.Name())}
+	e.current.Store(&version{})
+	e.Invalidate()
+	return e
+}
+
+// Table returns the table's definition, or nil if it cannot be had now.
+func (e *Entry) Table() *schema.Table {
+	v := e.current.Load()
+	switch {
+	case v.invalidations != e.invalidations.Load() && v.err == nil:
+		if v = e.awaitReload(); v == nil {
+			return nil
+		}
+	case time.Until(v.expires) < 0:
+		e.startLoad()
+	}
+	if v.err != nil {
+		return nil
+	}
+	return v.table
+}
+
+// LastKnown returns the last definition that loaded, however old, or nil.
+func (e *Entry) LastKnown() *schema.Table { return e.current.Load().table }
+
+// Invalidate says that the table may have changed.
+func (e *Entry) Invalidate() {
+	e.invalidations.Add(1)
+	if e.current.Load().err != nil { // nobody waits for a table that was failing, so start early
+		e.startLoad()
+	}
+}
+
+// Load reads the definition now and says what is wrong, if anything.
+func (e *Entry) Load() error {
+	wanted := e.invalidations.Add(1)
+	for {
+		<-e.startLoad()
+		if v := e.current.Load(); v.invalidations >= wanted {
+			return v.err
+		}
+	}
+}
+
+func (e *Entry) awaitReload() *version {
+	wanted, timeout := e.invalidations.Load(), time.After(reloadWait)
+	for {
+		select {
+		case <-e.startLoad():
+		case <-timeout:
+			return nil
+		}
+		if v := e.current.Load(); v.invalidations >= wanted {
+			return v
+		}
+	}
+}
+
+func (e *Entry) startLoad() <-chan struct{} {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.loading == nil {
+		e.loading = make(chan struct{})
+		go func() {
+			e.load()
+			e.mu.Lock()
+			defer e.mu.Unlock()
+			close(e.loading)
+			e.loading = nil
+		}()
+	}
+	return e.loading
+}
+
+func (e *Entry) load() {
+	previous := e.current.Load()
+	next := &version{table: previous.table, invalidations: e.invalidations.Load()}
+	var table *schema.Table
+	next.err = e.pool.Do(func(conn *backend.Conn) (err error) {
+		table, err = schema.Load(conn, e.Rule.Schema, e.Rule.Table, previous.table)
+		return err
+	})
+	switch code := backend.ErrorCode(next.err); {
+	case code == mysql.ER_NO_SUCH_TABLE || code == mysql.ER_BAD_DB_ERROR:
+		next.err = misfit{e.Rule.At.Errorf("table %q does not exist; create it or correct the name", e.Rule.Name())}
+	case next.err == nil:
+		if err := rewrite.CheckRule(e.Rule, table); err != nil {
+			next.err = misfit{err}
+		}
+	}
+	next.expires = time.Now().Add(retryAfter)
+	if next.err == nil {
+		next.table, next.expires = table, time.Now().Add(refreshAfter)
+	}
+	e.current.Store(next)
+	e.report(previous, next)
+}
+
+func (e *Entry) report(previous, next *version) {
+	switch {
+	case next.err != nil:
+		if previous.err == nil || previous.err.Error() != next.err.Error() {
+			e.log.Error("cannot use the rule; its updates are not merged", "error", next.err)
+		}
+	case previous.err != nil || previous.table != next.table:
+		if obstacle := rewrite.TableObstacle(e.Rule, next.table); obstacle != "" {
+			e.log.Warn("the table keeps updates from merging", "reason", obstacle, "because", obstacle.Explain())
+		} else {
+			e.log.Info("table loaded")
+		}
+	}
+}
+
+type misfit struct{ error }
+
+func (misfit) Is(target error) bool { return target == ErrMisfit }

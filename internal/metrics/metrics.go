@@ -1,0 +1,117 @@
+// Package metrics holds the Prometheus metrics that every mode shares.
+package metrics
+
+import (
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+)
+
+// The results of a flush.
+const (
+	FlushCommitted = "committed"
+	FlushFailed    = "failed"  // rolled back
+	FlushUnknown   = "unknown" // the link was lost during COMMIT
+)
+
+// Backlog reports how many rows have changes waiting, and since when the oldest has.
+type Backlog func() (rows int, since time.Time)
+
+// Metrics are those of one proxy.
+type Metrics struct {
+	Registry    *prometheus.Registry
+	Connections prometheus.Gauge
+	Unruled     prometheus.Counter // statements that no rule covers
+
+	statements, notMerged, flushes *prometheus.CounterVec
+	batchSize, flushTime           *prometheus.HistogramVec
+
+	mu       sync.Mutex
+	backlogs []Backlog
+}
+
+// New returns Metrics in a registry of their own.
+func New() *Metrics {
+	m := &Metrics{Registry: prometheus.NewRegistry()}
+	m.Registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	add := promauto.With(m.Registry)
+	m.statements = add.NewCounterVec(prometheus.CounterOpts{
+		Name: "hotrow_statements_total", Help: "Statements by how they were run. The rule is empty where none applies.",
+	}, []string{"rule", "outcome"})
+	m.notMerged = add.NewCounterVec(prometheus.CounterOpts{
+		Name: "hotrow_not_merged_total", Help: "Updates of a ruled table that were not merged, by reason.",
+	}, []string{"rule", "reason"})
+	m.flushes = add.NewCounterVec(prometheus.CounterOpts{
+		Name: "hotrow_flushes_total", Help: "Flush transactions by result.",
+	}, []string{"rule", "result"})
+	m.batchSize = add.NewHistogramVec(prometheus.HistogramOpts{
+		Name: "hotrow_batch_statements", Help: "Statements in each committed flush.",
+		Buckets: prometheus.ExponentialBuckets(1, 2, 16),
+	}, []string{"rule"})
+	m.flushTime = add.NewHistogramVec(prometheus.HistogramOpts{
+		Name: "hotrow_flush_duration_seconds", Help: "Time that each flush took, lock waits included.",
+		Buckets: prometheus.ExponentialBuckets(0.00025, 2, 16),
+	}, []string{"rule"})
+	m.Connections = add.NewGauge(prometheus.GaugeOpts{Name: "hotrow_connections", Help: "Open client connections."})
+	add.NewGaugeFunc(prometheus.GaugeOpts{Name: "hotrow_pending_rows", Help: "Rows with changes that wait for a flush."},
+		func() float64 { rows, _ := m.backlog(); return float64(rows) })
+	add.NewGaugeFunc(prometheus.GaugeOpts{Name: "hotrow_oldest_pending_seconds", Help: "Age of the oldest change that waits for a flush."},
+		func() float64 { _, age := m.backlog(); return age.Seconds() })
+	m.Unruled = m.statements.WithLabelValues("", "forwarded")
+	return m
+}
+
+// WatchBacklog adds a source to the gauges of what is pending.
+func (m *Metrics) WatchBacklog(backlog Backlog) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.backlogs = append(m.backlogs, backlog)
+}
+
+func (m *Metrics) backlog() (total int, oldest time.Duration) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, backlog := range m.backlogs {
+		if rows, since := backlog(); rows > 0 {
+			total, oldest = total+rows, max(oldest, time.Since(since))
+		}
+	}
+	return total, oldest
+}
+
+// Rule is the metrics of one rule.
+type Rule struct {
+	Merged, Bucketed, Queued, Forwarded prometheus.Counter
+
+	name string
+	all  *Metrics
+}
+
+// Rule returns the metrics of the rule with that name. Their values outlive a reload.
+func (m *Metrics) Rule(name string) *Rule {
+	for _, result := range []string{FlushCommitted, FlushFailed, FlushUnknown} {
+		m.flushes.WithLabelValues(name, result)
+	}
+	m.batchSize.WithLabelValues(name)
+	m.flushTime.WithLabelValues(name)
+	outcome := func(outcome string) prometheus.Counter { return m.statements.WithLabelValues(name, outcome) }
+	return &Rule{
+		Merged: outcome("merged"), Bucketed: outcome("bucketed"), Queued: outcome("queued"), Forwarded: outcome("forwarded"),
+		name: name, all: m,
+	}
+}
+
+// NotMerged counts the reason why one statement was queued or forwarded.
+func (r *Rule) NotMerged(reason string) { r.all.notMerged.WithLabelValues(r.name, reason).Inc() }
+
+// Flushed records one flush transaction.
+func (r *Rule) Flushed(result string, statements int, took time.Duration) {
+	r.all.flushes.WithLabelValues(r.name, result).Inc()
+	r.all.flushTime.WithLabelValues(r.name).Observe(took.Seconds())
+	if result == FlushCommitted {
+		r.all.batchSize.WithLabelValues(r.name).Observe(float64(statements))
+	}
+}
