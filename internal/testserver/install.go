@@ -1,0 +1,166 @@
+package testserver
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+const defaultServer = "mysql-8.4"
+
+var condaVersions = map[string]string{"mysql-8.0": "8.0", "mysql-8.4": "8.4", "mysql-9": "9"}
+
+// program is an installed server.
+type program struct {
+	path    string
+	version string // as --version prints it
+}
+
+func (p program) mariaDB() bool { return strings.Contains(p.version, "MariaDB") }
+
+func locate(ctx context.Context, name string) (program, error) {
+	path, err := locatePath(ctx, name)
+	if err != nil {
+		return program{}, err
+	}
+	version, err := exec.CommandContext(ctx, path, "--no-defaults", "--version").Output()
+	if err != nil {
+		return program{}, fmt.Errorf("running %s --version: %w", path, err)
+	}
+	return program{path: path, version: string(version)}, nil
+}
+
+func locatePath(ctx context.Context, name string) (string, error) {
+	switch {
+	case name == "":
+		if path, found := onPath("mysqld", "mariadbd"); found {
+			return path, nil
+		}
+		return install(ctx, defaultServer)
+	case name == "mariadb":
+		if path, found := onPath("mariadbd", "/usr/sbin/mariadbd"); found {
+			return path, nil
+		}
+		return "", errors.New("no mariadbd on PATH: install MariaDB (Debian, Ubuntu: apt-get install mariadb-server)")
+	case condaVersions[name] != "":
+		return install(ctx, name)
+	case filepath.IsAbs(name):
+		return exec.LookPath(name)
+	}
+	return "", fmt.Errorf("HOTROW_SERVER is %q: use mysql-8.0, mysql-8.4, mysql-9, mariadb or the absolute path of a mysqld", name)
+}
+
+func onPath(names ...string) (string, bool) {
+	for _, name := range names {
+		if path, err := exec.LookPath(name); err == nil {
+			return path, true
+		}
+	}
+	return "", false
+}
+
+// install fetches a MySQL release from conda-forge, unless the cache has it.
+func install(ctx context.Context, name string) (string, error) {
+	dir, err := cached(name, "bin/mysqld", func(dir string) error {
+		micromamba, found := onPath("micromamba")
+		if !found {
+			return errors.New("micromamba is not on PATH. Install it, or install a server " +
+				"(Debian, Ubuntu: apt-get install mariadb-server; macOS: brew install mysql) " +
+				"and set HOTROW_SERVER to mariadb or to the path of its mysqld")
+		}
+		fmt.Fprintf(os.Stderr, "Installing %s from conda-forge into %s\n", name, dir)
+		version := condaVersions[name]
+		return run(exec.CommandContext(ctx, micromamba, "create", "-y", "-q", "-p", dir,
+			"--override-channels", "-c", "conda-forge", "mysql-server="+version, "mysql-client="+version))
+	})
+	if err != nil {
+		return "", fmt.Errorf("installing %s: %w", name, err)
+	}
+	return filepath.Join(dir, "bin", "mysqld"), nil
+}
+
+// template returns a freshly initialised data directory, which must only be copied.
+func (p program) template(ctx context.Context) (string, error) {
+	name := fmt.Sprintf("data-%.6x", sha256.Sum256([]byte(p.path+p.version)))
+	dir, err := cached(name, "data", func(dir string) error {
+		partial := filepath.Join(dir, "partial")
+		if err := os.MkdirAll(partial, 0o700); err != nil {
+			return err
+		}
+		if err := run(p.initialise(ctx, partial)); err != nil {
+			return err
+		}
+		// Without this file each copy makes its own UUID, as replication needs.
+		if err := os.RemoveAll(filepath.Join(partial, "auto.cnf")); err != nil {
+			return err
+		}
+		return os.Rename(partial, filepath.Join(dir, "data"))
+	})
+	return filepath.Join(dir, "data"), err
+}
+
+func (p program) initialise(ctx context.Context, dir string) *exec.Cmd {
+	flags := append(baseFlags(dir), "--tmpdir="+filepath.Dir(dir))
+	if !p.mariaDB() {
+		return exec.CommandContext(ctx, p.path, append(flags, "--initialize-insecure", "--innodb-redo-log-capacity=8M")...)
+	}
+	installer := filepath.Join(filepath.Dir(p.path), "..", "bin", "mariadb-install-db")
+	if path, found := onPath(installer, filepath.Join(filepath.Dir(p.path), "..", "scripts", "mariadb-install-db")); found {
+		installer = path
+	}
+	return exec.CommandContext(ctx, installer,
+		append(flags, "--auth-root-authentication-method=normal", "--skip-test-db", "--innodb-log-file-size=16M")...)
+}
+
+// cached returns a directory of the user's cache, after calling fill if it lacks the file proof.
+// Processes take turns, so none sees it half filled.
+func cached(name, proof string, fill func(dir string) error) (string, error) {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return "", err
+	}
+	dir := filepath.Join(cache, "hotrow", name)
+	if err := os.MkdirAll(filepath.Dir(dir), 0o700); err != nil {
+		return "", err
+	}
+	lock, err := lockFile(dir+".lock", syscall.LOCK_EX)
+	if err != nil {
+		return "", err
+	}
+	defer lock.Close()
+	if _, err := os.Stat(filepath.Join(dir, proof)); !errors.Is(err, fs.ErrNotExist) {
+		return dir, err
+	}
+	if err := os.RemoveAll(dir); err != nil {
+		return "", err
+	}
+	if err := fill(dir); err != nil {
+		return "", errors.Join(err, os.RemoveAll(dir))
+	}
+	return dir, nil
+}
+
+func lockFile(path string, how int) (*os.File, error) {
+	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := syscall.Flock(int(file.Fd()), how); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
+}
+
+func run(cmd *exec.Cmd) error {
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w\n%s", cmd, err, output)
+	}
+	return nil
+}

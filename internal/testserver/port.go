@@ -1,0 +1,42 @@
+package testserver
+
+import (
+	"errors"
+	"math/rand/v2"
+	"net"
+	"net/netip"
+)
+
+// Below the kernel's ephemeral range, so that no outgoing connection takes a port between restarts.
+const firstPort, endPort = 15000, 32768
+
+// Port is a loopback TCP port that no other user of this package, in any process, is given.
+type Port struct {
+	Number int
+	// The UDP port of the same number is the lock. The kernel frees it however the process ends.
+	lock *net.UDPConn
+}
+
+// ReservePort finds a free port.
+func ReservePort() (Port, error) {
+	for range 1000 {
+		number := firstPort + rand.N[uint16](endPort-firstPort)
+		address := netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), number)
+		lock, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(address))
+		if err != nil {
+			continue
+		}
+		port := Port{Number: int(number), lock: lock}
+		if probe, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(address)); err == nil {
+			return port, probe.Close()
+		}
+		port.Release()
+	}
+	return Port{}, errors.New("no free port on 127.0.0.1")
+}
+
+// Address is 127.0.0.1:port.
+func (p Port) Address() string { return p.lock.LocalAddr().String() }
+
+// Release lets others reserve the port.
+func (p Port) Release() { _ = p.lock.Close() }

@@ -1,0 +1,8 @@
+//go:build !linux
+
+package testserver
+
+import "syscall"
+
+// Only Linux has a parent-death signal. Elsewhere a parent that is killed leaves its children.
+func dieWithParent() *syscall.SysProcAttr { return nil }

@@ -1,0 +1,213 @@
+// Package testserver runs a throwaway MySQL or MariaDB server for tests and benchmarks.
+// It listens on loopback, keeps everything in a temporary directory and reads no option file.
+package testserver
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"syscall"
+
+	"github.com/go-sql-driver/mysql"
+)
+
+// AdminUser has every privilege, from any host, with Server.AdminPassword.
+const AdminUser = "admin"
+
+// Options say which server to run and how.
+type Options struct {
+	// Server is mysql-8.0, mysql-8.4, mysql-9, mariadb or the path of a mysqld. The default is
+	// $HOTROW_SERVER, else a server on PATH, else mysql-8.4. The MySQL names are installed on demand.
+	Server string
+	// Durable syncs the redo and binary logs at each commit, as in production.
+	// Without it a commit survives Kill, but would not survive a power cut.
+	Durable bool
+	// Flags follow the built-in ones, and so override them.
+	Flags []string
+}
+
+// Server is a running server with TLS and the binary log on.
+type Server struct {
+	Address       string // 127.0.0.1:port
+	Port          int
+	Socket        string // root needs no password here
+	AdminPassword string
+	CertFile      string // valid for 127.0.0.1 and localhost, and its own authority
+	KeyFile       string
+	Version       string // as VERSION() gives it
+	MariaDB       bool
+	BinDir        string // where mysqld is
+	Dir           string // removed by Close
+
+	program program
+	options Options
+	port    Port
+	process *Process
+}
+
+// Start runs a server with no user data and waits until it takes connections.
+func Start(ctx context.Context, options Options) (*Server, error) {
+	program, err := locate(ctx, cmp.Or(options.Server, os.Getenv("HOTROW_SERVER")))
+	if err != nil {
+		return nil, err
+	}
+	template, err := program.template(ctx)
+	if err != nil {
+		return nil, err
+	}
+	port, err := ReservePort()
+	if err != nil {
+		return nil, err
+	}
+	dir, err := os.MkdirTemp("", "hotrow-server-")
+	if err != nil {
+		port.Release()
+		return nil, err
+	}
+	s := &Server{
+		Address: port.Address(), Port: port.Number, Socket: filepath.Join(dir, "sock"), AdminPassword: rand.Text(),
+		CertFile: filepath.Join(dir, "cert.pem"), KeyFile: filepath.Join(dir, "key.pem"),
+		MariaDB: program.mariaDB(), BinDir: filepath.Dir(program.path), Dir: dir,
+		program: program, options: options, port: port,
+	}
+	if err := s.firstStart(ctx, template); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+func (s *Server) firstStart(ctx context.Context, template string) error {
+	err := errors.Join(
+		os.CopyFS(s.path("data"), os.DirFS(template)),
+		os.Mkdir(s.path("tmp"), 0o700),
+		writeCertificate(s.CertFile, s.KeyFile))
+	if err != nil {
+		return err
+	}
+	if err := s.Restart(ctx); err != nil {
+		return err
+	}
+	// Kept out of the binary log, so that a replica can follow it from the start.
+	return s.asRoot(ctx, fmt.Sprintf(`SET sql_log_bin=0;
+		DROP USER IF EXISTS root@'127.0.0.1', root@'::1';
+		CREATE USER %[1]s IDENTIFIED BY '%[2]s';
+		GRANT ALL ON *.* TO %[1]s WITH GRANT OPTION`, AdminUser, s.AdminPassword))
+}
+
+func (s *Server) path(name string) string { return filepath.Join(s.Dir, name) }
+
+func baseFlags(dataDir string) []string {
+	flags := []string{"--no-defaults", "--datadir=" + dataDir, "--skip-name-resolve"}
+	if os.Geteuid() == 0 {
+		flags = append(flags, "--user=root")
+	}
+	return flags
+}
+
+func (s *Server) flags() []string {
+	flags := append(baseFlags(s.path("data")),
+		"--bind-address=127.0.0.1", "--port="+strconv.Itoa(s.Port), "--socket="+s.Socket,
+		"--pid-file="+s.path("pid"), "--tmpdir="+s.path("tmp"), "--secure-file-priv="+s.path("tmp"),
+		"--ssl-cert="+s.CertFile, "--ssl-key="+s.KeyFile,
+		"--server-id="+strconv.Itoa(s.Port), "--log-bin=binlog", "--relay-log=relay", "--log-bin-trust-function-creators=1",
+		"--max-connections=1300", "--back-log=1300", "--max-allowed-packet=64M", "--local-infile=1",
+		"--character-set-server=utf8mb4")
+	if s.MariaDB {
+		flags = append(flags, "--binlog-format=ROW")
+	} else {
+		flags = append(flags, "--loose-mysqlx=OFF", "--collation-server=utf8mb4_0900_ai_ci")
+	}
+	switch {
+	case s.options.Durable:
+		flags = append(flags, "--innodb-flush-log-at-trx-commit=1", "--sync-binlog=1")
+	case s.MariaDB:
+		flags = append(flags, "--innodb-flush-log-at-trx-commit=2", "--innodb-log-file-size=16M", "--debug-no-sync")
+	default:
+		flags = append(flags, "--innodb-flush-log-at-trx-commit=2", "--sync-binlog=0", "--innodb-redo-log-capacity=32M",
+			"--innodb-doublewrite=OFF", "--innodb-flush-method=nosync")
+	}
+	return append(flags, s.options.Flags...)
+}
+
+// Restart starts the server again on the same data and port, after a Stop if it is running.
+func (s *Server) Restart(ctx context.Context) error {
+	s.Stop()
+	log, err := os.OpenFile(s.path("log"), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	cmd := exec.CommandContext(context.WithoutCancel(ctx), s.program.path, s.flags()...)
+	cmd.Stdout, cmd.Stderr = log, log
+	if s.process, err = Spawn(cmd); err != nil {
+		return err
+	}
+	// Only this server can answer on the socket, whatever else might have taken the port.
+	if err := s.process.Await(ctx, func(ctx context.Context) error { return s.asRoot(ctx, "DO 0") }); err != nil {
+		return fmt.Errorf("%w\n%s", err, s.Log())
+	}
+	return nil
+}
+
+// asRoot runs statements over the socket, and notes the server's version.
+func (s *Server) asRoot(ctx context.Context, statements string) error {
+	config := mysql.NewConfig()
+	config.User, config.Net, config.Addr = "root", "unix", s.Socket
+	config.MultiStatements, config.Logger = true, &mysql.NopLogger{}
+	connector, err := mysql.NewConnector(config)
+	if err != nil {
+		return err
+	}
+	db := sql.OpenDB(connector)
+	defer db.Close()
+	if _, err := db.ExecContext(ctx, statements); err != nil || s.Version != "" {
+		return err
+	}
+	return db.QueryRowContext(ctx, "SELECT VERSION()").Scan(&s.Version)
+}
+
+// AdminDSN is a go-sql-driver DSN for AdminUser. It ends in parameters, so more can follow an &.
+func (s *Server) AdminDSN(schema string) string {
+	return fmt.Sprintf("%s:%s@tcp(%s)/%s?multiStatements=true", AdminUser, s.AdminPassword, s.Address, schema)
+}
+
+// PID is the server's process id.
+func (s *Server) PID() int { return s.process.PID() }
+
+// Log is what the server has printed.
+func (s *Server) Log() string {
+	log, err := os.ReadFile(s.path("log"))
+	if err != nil {
+		return err.Error()
+	}
+	return string(log)
+}
+
+// Stop shuts the server down cleanly and keeps its data.
+func (s *Server) Stop() {
+	if s.process != nil {
+		_ = s.process.Signal(syscall.SIGTERM) // fails only if it has ended already
+		<-s.process.Exited()
+	}
+}
+
+// Kill is kill -9, and keeps the data.
+func (s *Server) Kill() {
+	if s.process != nil {
+		s.process.Kill()
+	}
+}
+
+// Close ends the server and removes its data.
+func (s *Server) Close() error {
+	s.Kill()
+	s.port.Release()
+	return os.RemoveAll(s.Dir)
+}

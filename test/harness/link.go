@@ -1,0 +1,231 @@
+package harness
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/hotrow/hotrow/internal/wire"
+)
+
+// Moment says when, around a chosen packet, a Link breaks that packet's connection.
+type Moment string
+
+// The moments.
+const (
+	Before Moment = "before" // the server never gets the packet
+	During Moment = "during" // the server gets it, and both sides are closed at once
+	After  Moment = "after"  // the server runs it to the end, and the reply is lost
+	Late   Moment = "late"   // the sender is cut off first, and the server gets the packet lateBy afterwards
+)
+
+const lateBy = 300 * time.Millisecond
+
+// Cut chooses a packet on its way to the server.
+type Cut struct {
+	Contains string // in the packet, with this exact case
+	User     string // optional: only this account's connections, such as Env.Hotrow.User
+	Skip     int    // matching packets to let through first
+	Moment   Moment
+	ThenDown bool // also break every other connection and refuse new ones, until Up
+
+	done chan struct{}
+}
+
+// Link is a relay in front of the server that a test can break. Give its Address to Config.Backend.
+// It hides the server's offer of TLS, so that it can read the packets.
+type Link struct {
+	Address string
+
+	mu      sync.Mutex
+	target  string
+	down    bool
+	cut     *Cut
+	senders map[net.Conn]struct{}
+}
+
+// Link starts a Link to the server.
+func (e *Env) Link() *Link {
+	e.t.Helper()
+	l := &Link{Address: reservePort(e.t), target: e.Server.Address, senders: map[net.Conn]struct{}{}}
+	listener, err := new(net.ListenConfig).Listen(e.t.Context(), "tcp", l.Address)
+	Must(e.t, err)
+	e.t.Cleanup(func() {
+		_ = listener.Close()
+		l.Down()
+	})
+	go func() {
+		for {
+			sender, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go l.relay(sender)
+		}
+	}()
+	return l
+}
+
+// Cut arms one cut. The channel is closed when it has been made.
+func (l *Link) Cut(cut Cut) <-chan struct{} {
+	cut.done = make(chan struct{})
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.cut = &cut
+	return cut.done
+}
+
+// Down breaks every connection and refuses new ones.
+func (l *Link) Down() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.down = true
+	for sender := range l.senders {
+		_ = sender.Close()
+	}
+}
+
+// Up accepts connections again.
+func (l *Link) Up() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.down = false
+}
+
+// Redirect sends new connections to another server and leaves the open ones, as a change of DNS does.
+func (l *Link) Redirect(address string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.target = address
+}
+
+func (l *Link) admit(sender net.Conn) (target string, ok bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.senders[sender] = struct{}{}
+	return l.target, !l.down
+}
+
+func (l *Link) drop(sender net.Conn) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.senders, sender)
+	_ = sender.Close()
+}
+
+// takeCut disarms and returns the cut if packet is the chosen one.
+func (l *Link) takeCut(login, packet []byte) *Cut {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	cut := l.cut
+	if cut == nil || !bytes.Contains(packet, []byte(cut.Contains)) || !bytes.Contains(login, []byte(cut.User)) {
+		return nil
+	}
+	if cut.Skip--; cut.Skip >= 0 {
+		return nil
+	}
+	l.cut = nil
+	return cut
+}
+
+// linked is one connection through a Link. As a Writer it takes the server's replies.
+type linked struct {
+	sender  net.Conn
+	server  *net.TCPConn
+	muted   atomic.Bool
+	drained chan struct{} // the server has closed its side
+}
+
+func (c *linked) Write(reply []byte) (int, error) {
+	if c.muted.Load() {
+		return len(reply), nil
+	}
+	return c.sender.Write(reply)
+}
+
+func (l *Link) relay(sender net.Conn) {
+	defer l.drop(sender)
+	target, ok := l.admit(sender)
+	if !ok {
+		return
+	}
+	server, err := new(net.Dialer).DialContext(context.Background(), "tcp", target)
+	if err != nil {
+		return
+	}
+	defer server.Close()
+	c := &linked{sender: sender, server: server.(*net.TCPConn), drained: make(chan struct{})}
+	if c.greetWithoutTLS() != nil {
+		return
+	}
+	go func() {
+		_, _ = io.Copy(c, server)
+		if close(c.drained); !c.muted.Load() {
+			_ = sender.Close()
+		}
+	}()
+	l.relayRequests(c)
+}
+
+func (c *linked) greetWithoutTLS() error {
+	greeting, err := wire.ReadPacket(c.server)
+	if err != nil {
+		return err
+	}
+	if greeting.Head[0] != mysql.ERR_HEADER {
+		// After the version come the connection id, 8 bytes of scramble, a filler and the flags.
+		flags := bytes.IndexByte(greeting.Head, 0) + 1 + 4 + 8 + 1
+		greeting.Head[flags+1] &^= byte(mysql.CLIENT_SSL >> 8)
+	}
+	_, err = c.sender.Write(wire.AppendPacket(nil, greeting.Seq, greeting.Head))
+	return err
+}
+
+func (l *Link) relayRequests(c *linked) {
+	requests := wire.NewStream(c.sender, c.server)
+	var login []byte
+	for {
+		packet, err := requests.Next(wire.MaxInspected)
+		if err != nil {
+			return
+		}
+		if login == nil {
+			login = bytes.Clone(packet.Head)
+		} else if cut := l.takeCut(login, packet.Head); cut != nil {
+			l.makeCut(cut, c, requests)
+			return
+		}
+		if requests.Pass() != nil {
+			return
+		}
+	}
+}
+
+func (l *Link) makeCut(cut *Cut, c *linked, requests *wire.Stream) {
+	defer close(cut.done)
+	c.muted.Store(true)
+	cutOff := func() {
+		if cut.ThenDown {
+			l.Down()
+		}
+		_ = c.sender.Close()
+	}
+	if cut.Moment == Late {
+		cutOff()
+		time.Sleep(lateBy)
+	} else {
+		defer cutOff()
+	}
+	if cut.Moment == Before || requests.Pass() != nil || requests.Flush() != nil || cut.Moment == During {
+		return
+	}
+	// The server finishes the request before it reads the end of its input and hangs up.
+	_ = c.server.CloseWrite()
+	<-c.drained
+}
