@@ -3,6 +3,7 @@ package rules
 
 import (
 	"cmp"
+	"strings"
 	"time"
 )
 
@@ -93,4 +94,14 @@ type Flush struct {
 type Position struct {
 	File string
 	Line int
+}
+
+// Find returns the rule for a table, or nil. It ignores case, as the check for duplicate rules does.
+func Find(rules []Rule, schema, table string) *Rule {
+	for i := range rules {
+		if strings.EqualFold(rules[i].Schema, schema) && strings.EqualFold(rules[i].Table, table) {
+			return &rules[i]
+		}
+	}
+	return nil
 }

@@ -1,0 +1,119 @@
+package hotspot
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/hotrow/hotrow/internal/rules"
+	"github.com/hotrow/hotrow/internal/schema"
+	"github.com/hotrow/hotrow/rewrite"
+)
+
+// A share of the updates below this is not worth an exception.
+const notableShare = 0.1
+
+// Suggestion is the rule that would cover one table's hot rows. It never holds an exception.
+type Suggestion struct {
+	Schema  string   `json:"schema"`
+	Table   string   `json:"table"`
+	Columns []string `json:"columns"`
+	// Ruled means that the table has a rule already, which lacks MissingColumns.
+	Ruled          bool     `json:"ruled"`
+	MissingColumns []string `json:"missing_columns,omitempty"`
+	// Obstacle says why no rule would help.
+	Obstacle string `json:"obstacle,omitempty"`
+	// Unverified says why the table's definition could not be consulted.
+	Unverified string   `json:"unverified,omitempty"`
+	Options    []Option `json:"options,omitempty"`
+
+	HottestKey string  `json:"hottest_key"`
+	PeakRate   float64 `json:"peak_updates_per_second"`
+	HotRows    int     `json:"hot_rows"`
+}
+
+// Option is a setting that would help, at a price that the operator has to accept.
+type Option struct {
+	Setting string `json:"setting"`
+	Why     string `json:"why"`
+}
+
+// Suggest groups by table the rows that have reached minRate, the hottest first.
+// load returns a table's definition; without one, the statements' text has to do.
+func Suggest(rows []Row, minRate float64, current []rules.Rule, load func(schema, table string) (*schema.Table, error)) []Suggestion {
+	rows = slices.DeleteFunc(slices.Clone(rows), func(r Row) bool { return r.PeakRate < minRate || r.Schema == "" })
+	slices.SortStableFunc(rows, func(a, b Row) int { return cmp.Compare(b.PeakRate, a.PeakRate) })
+	suggestions := []Suggestion{}
+	for len(rows) > 0 {
+		var ofTable, others []Row
+		for _, r := range rows {
+			if r.Schema == rows[0].Schema && r.Table == rows[0].Table {
+				ofTable = append(ofTable, r)
+			} else {
+				others = append(others, r)
+			}
+		}
+		s := Suggestion{Schema: rows[0].Schema, Table: rows[0].Table, HottestKey: rows[0].Key, PeakRate: rows[0].PeakRate, HotRows: len(ofTable)}
+		table, err := load(s.Schema, s.Table)
+		if err != nil {
+			s.Unverified = err.Error()
+		}
+		s.chooseColumns(ofTable, table)
+		s.compare(ofTable, current)
+		suggestions, rows = append(suggestions, s), others
+	}
+	return suggestions
+}
+
+func (s *Suggestion) chooseColumns(rows []Row, table *schema.Table) {
+	obstacle := "its updates add to no column"
+	for _, r := range rows {
+		if reason := r.obstacle(table); reason != "" {
+			obstacle = "its statement would be forwarded: " + reason.Explain()
+			continue
+		}
+		for _, column := range r.Counters {
+			if !containsName(s.Columns, column) {
+				s.Columns = append(s.Columns, column)
+			}
+		}
+	}
+	if s.Columns == nil {
+		s.Obstacle = obstacle
+	}
+}
+
+func (r *Row) obstacle(table *schema.Table) rewrite.Reason {
+	if table == nil || r.shape == "" {
+		return ""
+	}
+	template := rewrite.Template{Shape: r.shape}
+	return template.Plan(&rules.Rule{Schema: r.Schema, Table: r.Table, Columns: r.Counters}, table).Obstacle()
+}
+
+// compare notes what the current rule, if any, leaves unmerged.
+func (s *Suggestion) compare(rows []Row, current []rules.Rule) {
+	var rule rules.Rule
+	if found := rules.Find(current, s.Schema, s.Table); found != nil {
+		rule, s.Ruled = *found, true
+		s.MissingColumns = slices.DeleteFunc(slices.Clone(s.Columns), func(c string) bool { return containsName(rule.Columns, c) })
+	}
+	if s.Obstacle != "" {
+		return
+	}
+	var updates, alone, withOthers float64
+	for _, r := range rows {
+		updates, alone, withOthers = updates+float64(r.Updates), alone+float64(r.Alone), withOthers+float64(r.WithOthers)
+	}
+	if share := alone / updates; share >= notableShare && !rule.MergeTransactions {
+		s.Options = append(s.Options, Option{"transactions: merge", fmt.Sprintf("%.0f%% of the updates are alone in a transaction", 100*share)})
+	}
+	if share := withOthers / updates; share >= notableShare && rule.Buckets == 0 {
+		s.Options = append(s.Options, Option{"buckets: 16", fmt.Sprintf("%.0f%% of the updates are in transactions that do more", 100*share)})
+	}
+}
+
+func containsName(names []string, name string) bool {
+	return slices.ContainsFunc(names, func(other string) bool { return strings.EqualFold(name, other) })
+}
