@@ -2,19 +2,87 @@
 package main
 
 import (
+	"encoding/json"
+	"fmt"
+	"io"
 	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
+
+	"github.com/hotrow/hotrow/internal/backend"
+	"github.com/hotrow/hotrow/internal/certs"
+	"github.com/hotrow/hotrow/internal/rules"
+)
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
 )
 
 var root = &cobra.Command{
-	Use:          "hotrow",
-	Short:        "A MySQL proxy that merges updates of hot rows",
-	SilenceUsage: true,
+	Use:   "hotrow",
+	Short: "A MySQL proxy that merges updates of hot rows",
+	Long: `hotrow is a MySQL proxy that merges updates of hot rows. Point the application's
+DSN at it; what no rule covers passes through unchanged.
+
+Exit codes: 0 success, 1 the command failed or found a problem, 2 wrong usage.`,
+	Example: `  hotrow serve --config rules.yaml    # run the proxy; it needs no rules to start
+  hotrow top                          # see which rows are hot
+  hotrow suggest                      # get rules for them
+  hotrow check --config rules.yaml    # test the rules and list missing grants`,
+	SilenceUsage:  true,
+	SilenceErrors: true,
 }
 
 func main() {
-	if root.Execute() != nil {
-		os.Exit(1)
+	root.Version = version()
+	started := false
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		err := cmd.ValidateRequiredFlags() // cobra would check these only after this hook
+		started = err == nil
+		return err
 	}
+	cmd, err := root.ExecuteC()
+	if err == nil {
+		return
+	}
+	fmt.Fprintln(os.Stderr, "hotrow:", err)
+	if started {
+		os.Exit(exitFailure)
+	}
+	fmt.Fprintf(os.Stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
+	os.Exit(exitUsage)
+}
+
+// version is the tag or commit that the Go tool built from.
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		return info.Main.Version
+	}
+	return "(unknown)"
+}
+
+func configFlag(cmd *cobra.Command) *string {
+	return cmd.Flags().StringP("config", "c", "rules.yaml", "the rules `FILE`")
+}
+
+func jsonFlag(cmd *cobra.Command) *bool {
+	return cmd.Flags().Bool("json", false, "print JSON")
+}
+
+func printJSON[T any](out io.Writer, report T) error {
+	encoder := json.NewEncoder(out)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(report)
+}
+
+// connect returns a pool under hotrow's account. It logs in on first use.
+func connect(config *rules.Config) (*backend.Pool, error) {
+	tlsConfig, err := certs.ForBackend(config.Backend.TLS)
+	if err != nil {
+		return nil, err
+	}
+	return backend.NewPool(config.Backend, tlsConfig, config.Limits.BackendConnections), nil
 }
