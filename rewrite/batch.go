@@ -16,13 +16,16 @@ const maxProbesPerRow = 256
 
 // Batch works out what a group of updates does when run one after another.
 //
-// Add every update to its Lookup, run each Lookup's LockSQL and Load the result, Decide the
-// updates in order, and run WriteSQL, all in one transaction.
+// Add every update to its Lookup, run each Lookup's LockSQL and Load the result, only then Decide
+// the updates in order, and run WriteSQL, all in one transaction.
 type Batch struct {
 	table   *schema.Table
 	zone    string
 	lookups []*Lookup
 	rows    []*row
+
+	probes  []int // the storage of every Step.probes
+	scratch []byte
 }
 
 // NewBatch returns an empty Batch for one version of a table.
@@ -98,24 +101,31 @@ func (b *Batch) Add(l *Lookup, u *Update) (Step, bool) {
 			}
 		}
 	}
+	first := len(b.probes)
 	for i := range p.probes {
-		sql, _ := u.appendProbe(nil, &p.probes[i])
-		step.probes = append(step.probes, l.probe(sql))
+		b.scratch, _ = u.appendProbe(b.scratch[:0], &p.probes[i])
+		b.probes = append(b.probes, l.probe(b.scratch))
 	}
 	for _, stores := range [...][]columnValue{p.overwrites, p.inserts} {
 		for i := range stores {
-			if a := stores[i].in(u.values); stores[i].column.Class == schema.Timestamp && len(a.Data) > len("2006-01-02") {
-				step.probes = append(step.probes, l.probe(timeExistsSQL(a)))
+			if a := stores[i].in(u.values); stores[i].column.Class == schema.Timestamp && len(a.Data) > 0 {
+				b.scratch = appendTimeExists(b.scratch[:0], a.Data)
+				b.probes = append(b.probes, l.probe(b.scratch))
 			}
 		}
 	}
+	step.probes = b.probes[first:]
 	return step, true
 }
 
-// timeExistsSQL tests that a local time is not in the hour that daylight saving skips.
-func timeExistsSQL(a argument) []byte {
-	minute := a.Data[:len("2006-01-02 15:04")]
-	return fmt.Appendf(nil, "FROM_UNIXTIME(UNIX_TIMESTAMP('%s:00'))='%s:00'", minute, minute)
+// appendTimeExists tests that a local time is not in the hour that daylight saving skips.
+func appendTimeExists(dst, date []byte) []byte {
+	const zeros = "0000-00-00 00:00:00"
+	minute := date[:min(len(date), len("2006-01-02 15:04"))]
+	for _, before := range [...]string{"FROM_UNIXTIME(UNIX_TIMESTAMP('", "'))='"} {
+		dst = append(append(append(dst, before...), minute...), zeros[len(minute):]...)
+	}
+	return append(dst, '\'')
 }
 
 func (l *Lookup) probe(sql []byte) int {

@@ -29,6 +29,7 @@ func truthOf(b bool) truth {
 type condition struct {
 	op          opcode.Op // a comparison, IsNull, LogicAnd or LogicOr
 	negated     bool
+	inList      bool // a comparison that IN or BETWEEN makes
 	left, right *expression
 	terms       []*condition
 	constants   []value.Value // at the root of a CHECK: the values of its slots
@@ -47,13 +48,13 @@ func (c *compiler) condition(node ast.ExprNode, allowOr bool) *condition {
 			return &condition{op: opcode.IsNull, negated: n.Not, left: tested}
 		}
 	case *ast.BetweenExpr:
-		return joined(opcode.LogicAnd, n.Not, c.compared(opcode.GE, n.Expr, n.Left), c.compared(opcode.LE, n.Expr, n.Right))
+		return comparisonList(opcode.LogicAnd, n.Not, c.compared(opcode.GE, n.Expr, n.Left), c.compared(opcode.LE, n.Expr, n.Right))
 	case *ast.PatternInExpr:
 		var terms []*condition
 		for _, item := range n.List {
 			terms = append(terms, c.compared(opcode.EQ, n.Expr, item))
 		}
-		return joined(opcode.LogicOr, n.Not, terms...)
+		return comparisonList(opcode.LogicOr, n.Not, terms...)
 	case *ast.UnaryOperationExpr:
 		// Unless parentheses follow, what NOT covers depends on sql_mode.
 		if _, enclosed := n.V.(*ast.ParenthesesExpr); enclosed || c.column(n.V) != nil {
@@ -83,6 +84,16 @@ func joined(op opcode.Op, negated bool, terms ...*condition) *condition {
 		return nil
 	}
 	return &condition{op: op, negated: negated, terms: terms}
+}
+
+func comparisonList(op opcode.Op, negated bool, comparisons ...*condition) *condition {
+	list := joined(op, negated, comparisons...)
+	if list != nil {
+		for _, comparison := range comparisons {
+			comparison.inList = len(comparisons) > 1
+		}
+	}
+	return list
 }
 
 func (t *condition) isConstant() bool {
@@ -121,7 +132,7 @@ func (v *evaluation) comparison(t *condition) truth {
 	if left.null || right.null {
 		return isUnknown
 	}
-	order, sure := compare(left, right)
+	order, sure := compare(left, right, t.inList)
 	v.note(sure && (!left.loose || !right.loose)) // two strings would compare as text
 	switch t.op {
 	case opcode.EQ:

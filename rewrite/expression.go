@@ -130,6 +130,7 @@ func (v *evaluation) number(e *expression) number {
 			chosen = second
 		}
 		chosen.math, chosen.loose = max(first.math, second.math), first.loose || second.loose
+		chosen.maybeSigned = first.math != second.math || first.maybeSigned || second.maybeSigned
 		v.note(chosen.null || chosen.inRange())
 		return chosen
 	default:

@@ -85,6 +85,12 @@ func inRepertoire(text []byte, repertoire schema.Repertoire) bool {
 	return true
 }
 
+// secondDigits counts the digits that a plain date needs after the point.
+func secondDigits(date []byte) int {
+	_, fraction, _ := bytes.Cut(date, []byte("."))
+	return len(bytes.TrimRight(fraction, "0"))
+}
+
 // isPlainDate accepts 2026-01-02 and 2026-01-02 03:04:05.678901, far enough inside the column's
 // range that no time zone or rounding takes it out.
 func isPlainDate(column *schema.Column, text []byte) bool {

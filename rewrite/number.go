@@ -114,6 +114,8 @@ type number struct {
 	// loose marks a quoted or DOUBLE number. Depending on version and protocol, the server computes
 	// with it exactly or in floating point, so a result counts only if both ways agree.
 	loose bool
+	// maybeSigned marks unsigned math that some servers do signed, so a result must fit both.
+	maybeSigned bool
 }
 
 func columnNumber(column *schema.Column, n decimal.Decimal) number {
@@ -140,7 +142,7 @@ func (a *argument) number() (number, bool) {
 		n.math = unsignedMath
 		return n, a.minuses == 0 && n.inRange()
 	case a.Kind == value.Unsigned && a.minuses == 0:
-		n.math = unsignedMath
+		n.math, n.maybeSigned = unsignedMath, true
 	}
 	return n, true
 }
@@ -150,7 +152,7 @@ func (n *number) inRange() bool {
 	case signedMath:
 		return n.Cmp(minSigned) >= 0 && n.Cmp(maxSigned) <= 0
 	case unsignedMath:
-		return n.Sign() >= 0 && n.Cmp(maxUnsigned) <= 0
+		return n.Sign() >= 0 && n.Cmp(maxUnsigned) <= 0 && (!n.maybeSigned || n.Cmp(maxSigned) <= 0)
 	default:
 		return true
 	}
@@ -165,6 +167,7 @@ func mayBeRounded(a, b number) bool {
 // add returns a + b or a - b, and false where the server might fail or give something else.
 func add(a, b number, subtract bool) (number, bool) {
 	sum := number{null: a.null || b.null, math: max(a.math, b.math), loose: a.loose || b.loose}
+	sum.maybeSigned = a.maybeSigned || b.maybeSigned
 	if sum.null {
 		return sum, true
 	}
@@ -180,9 +183,10 @@ func add(a, b number, subtract bool) (number, bool) {
 }
 
 // compare orders two numbers that are not NULL, and returns false where the server might disagree.
-func compare(a, b number) (int, bool) {
+// In a list, one loose number makes it compare all the others in floating point too.
+func compare(a, b number, inList bool) (int, bool) {
 	order := a.Cmp(b.Decimal)
-	if !a.loose && !b.loose {
+	if !a.loose && !b.loose && !inList {
 		return order, true
 	}
 	if mayBeRounded(a, b) {

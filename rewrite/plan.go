@@ -78,6 +78,9 @@ func compile(t *tree, rule *rules.Rule, table *schema.Table) *Plan {
 		c.reason, c.key = reasonEngine, nil
 	}
 	if c.key == nil {
+		if c.reason == reasonCondition { // such as an OR of keys
+			c.reason = ""
+		}
 		c.refuse(reasonNotOneRow)
 		return c.Plan
 	}

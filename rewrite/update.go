@@ -46,9 +46,9 @@ func (p *Plan) Bind(u *Update, values []value.Value, settings *Settings) Reason 
 func (u *Update) bindKey() Reason {
 	p := u.plan
 	for i := range p.key {
-		part, ok := &p.key[i], false
-		u.Where, ok = appendLiteral(append(u.Where, p.keySQL[i]...), part.column, part.in(u.values), u.repertoire)
-		if !ok {
+		column, a, ok := p.key[i].column, p.key[i].in(u.values), false
+		u.Where, ok = appendLiteral(append(u.Where, p.keySQL[i]...), column, a, u.repertoire)
+		if !ok || column.IsTemporal() && secondDigits(a.Data) > column.Scale {
 			return reasonValue
 		}
 	}

@@ -54,6 +54,11 @@ func (c *compiler) checkNewRow(given []*schema.Column) {
 		if column.Generated || !isGiven && !column.Optional {
 			c.refuse(reasonUpsert)
 		}
+		// Foreign keys are checked index by index, so maybe before a secondary key collides.
+		inKey := slices.ContainsFunc(c.key, func(part columnValue) bool { return part.column == column })
+		if c.table.ForeignKeys && c.table.UniqueIndexes > 1 && column.Constrained && !column.AutoIncrement && !inKey {
+			c.refuse(reasonUpsert)
+		}
 		if !column.AutoIncrement {
 			continue
 		}

@@ -75,6 +75,11 @@ func (b *Batch) upsertEqualsUpdate(r *row) bool {
 	if !t.InsertsGranted || t.UniqueIndexes != 1 || t.InsertTrigger || t.ForeignKeys || len(t.Checks) > 0 {
 		return false
 	}
+	for _, part := range r.first.plan.key { // a value may equal the row's key and yet not fit the column
+		if _, fits := appendStored(nil, part.column, part.in(r.first.values), r.first.repertoire); !fits {
+			return false
+		}
+	}
 	moved := false
 	for _, column := range t.Columns {
 		delta, differs := r.delta(column)
