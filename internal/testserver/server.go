@@ -16,6 +16,8 @@ import (
 	"syscall"
 
 	"github.com/go-sql-driver/mysql"
+
+	"github.com/hotrow/hotrow/internal/child"
 )
 
 // AdminUser has every privilege, from any host, with Server.AdminPassword.
@@ -48,8 +50,8 @@ type Server struct {
 
 	program program
 	options Options
-	port    Port
-	process *Process
+	port    child.Port
+	process *child.Process
 }
 
 // Start runs a server with no user data and waits until it takes connections.
@@ -62,11 +64,11 @@ func Start(ctx context.Context, options Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	port, err := ReservePort()
+	port, err := child.ReservePort()
 	if err != nil {
 		return nil, err
 	}
-	dir, err := os.MkdirTemp("", "hotrow-server-")
+	dir, err := os.MkdirTemp(parentDir(options, template), "hotrow-server-")
 	if err != nil {
 		port.Release()
 		return nil, err
@@ -81,6 +83,14 @@ func Start(ctx context.Context, options Options) (*Server, error) {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
+}
+
+// A sync costs nothing where the temporary directory is in memory, so a durable server lives in the cache.
+func parentDir(options Options, template string) string {
+	if options.Durable {
+		return filepath.Dir(template)
+	}
+	return os.TempDir()
 }
 
 func (s *Server) firstStart(ctx context.Context, template string) error {
@@ -146,7 +156,7 @@ func (s *Server) Restart(ctx context.Context) error {
 	defer log.Close()
 	cmd := exec.CommandContext(context.WithoutCancel(ctx), s.program.path, s.flags()...)
 	cmd.Stdout, cmd.Stderr = log, log
-	if s.process, err = Spawn(cmd); err != nil {
+	if s.process, err = child.Spawn(cmd); err != nil {
 		return err
 	}
 	// Only this server can answer on the socket, whatever else might have taken the port.

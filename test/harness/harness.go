@@ -26,6 +26,7 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 
+	"github.com/hotrow/hotrow/internal/child"
 	"github.com/hotrow/hotrow/internal/testserver"
 )
 
@@ -42,7 +43,6 @@ func Main(m *testing.M, serverFlags ...string) {
 	if err != nil {
 		panic(err)
 	}
-	defer os.RemoveAll(dir)
 	_ = mysql.SetLogger(&mysql.NopLogger{}) // tests break connections on purpose
 
 	var server *testserver.Server
@@ -57,6 +57,7 @@ func Main(m *testing.M, serverFlags ...string) {
 		return testserver.BuildHotrow(context.Background(), dir, buildFlags...)
 	})
 	m.Run()
+	_ = os.RemoveAll(dir)
 	if server != nil {
 		_ = server.Close()
 	}
@@ -143,7 +144,7 @@ func uniqueName(prefix string) string { return fmt.Sprintf("%s%04d", prefix, nam
 
 func reservePort(t testing.TB) string {
 	t.Helper()
-	port, err := testserver.ReservePort()
+	port, err := child.ReservePort()
 	Must(t, err)
 	t.Cleanup(port.Release)
 	return port.Address()

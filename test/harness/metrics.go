@@ -1,12 +1,12 @@
 package harness
 
 import (
-	"github.com/hotrow/hotrow/internal/testserver"
+	"github.com/hotrow/hotrow/internal/child"
 )
 
 // Get fetches a page from the admin address. Any status but 200 is an error.
 func (p *Proxy) Get(path string) (string, error) {
-	return testserver.Get(p.t.Context(), p.AdminAddress, path)
+	return child.Get(p.t.Context(), p.AdminAddress, path)
 }
 
 // Metric sums the series of name that have all the labels, each written as "outcome=merged"
@@ -19,7 +19,7 @@ func (p *Proxy) Metric(name string, labels ...string) float64 {
 	for i, label := range labels {
 		expanded[i] = p.env.Expand(label)
 	}
-	sum, err := testserver.SumMetric(page, name, expanded...)
+	sum, err := child.SumMetric(page, name, expanded...)
 	Must(p.t, err)
 	return sum
 }

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/hotrow/hotrow/internal/testserver"
+	"github.com/hotrow/hotrow/internal/child"
 )
 
 const shownLogBytes = 16 << 10
@@ -38,7 +38,7 @@ type Proxy struct {
 
 	env     *Env
 	logFile string
-	process *testserver.Process // nil once the test has seen it end
+	process *child.Process // nil once the test has seen it end
 }
 
 // Serve starts hotrow with rules and waits until it is ready.
@@ -150,7 +150,7 @@ func (p *Proxy) Launch() {
 	defer log.Close()
 	cmd := p.command(context.Background(), args...)
 	cmd.Stdout, cmd.Stderr = log, log
-	p.process, err = testserver.Spawn(cmd)
+	p.process, err = child.Spawn(cmd)
 	Must(p.t, err)
 }
 

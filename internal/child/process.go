@@ -1,4 +1,5 @@
-package testserver
+// Package child runs programs for tests and benchmarks: on free loopback ports, and for no longer than their parent.
+package child
 
 import (
 	"context"
