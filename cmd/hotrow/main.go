@@ -4,7 +4,6 @@ package main
 import (
 	"encoding/json"
 	"fmt"
-	"io"
 	"os"
 	"runtime/debug"
 
@@ -19,6 +18,9 @@ const (
 	exitFailure = 1
 	exitUsage   = 2
 )
+
+// release is set by the linker in a release archive.
+var release string
 
 var root = &cobra.Command{
 	Use:   "hotrow",
@@ -55,12 +57,12 @@ func main() {
 	os.Exit(exitUsage)
 }
 
-// version is the tag or commit that the Go tool built from.
+// version is the release, or else the tag or commit that the Go tool built from.
 func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok {
+	if info, ok := debug.ReadBuildInfo(); ok && release == "" {
 		return info.Main.Version
 	}
-	return "(unknown)"
+	return release
 }
 
 func configFlag(cmd *cobra.Command) *string {
@@ -71,8 +73,8 @@ func jsonFlag(cmd *cobra.Command) *bool {
 	return cmd.Flags().Bool("json", false, "print JSON")
 }
 
-func printJSON[T any](out io.Writer, report T) error {
-	encoder := json.NewEncoder(out)
+func printJSON[T any](report T) error {
+	encoder := json.NewEncoder(os.Stdout)
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(report)

@@ -1,0 +1,144 @@
+// Package check tests a rules file against the live server. It changes nothing.
+package check
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/hotrow/hotrow/internal/backend"
+	"github.com/hotrow/hotrow/internal/certs"
+	"github.com/hotrow/hotrow/internal/rules"
+	"github.com/hotrow/hotrow/internal/schema"
+	"github.com/hotrow/hotrow/internal/sqltext"
+	"github.com/hotrow/hotrow/rewrite"
+)
+
+// Level says how much a Finding matters.
+type Level string
+
+// The levels. Only a Problem fails the check.
+const (
+	OK      Level = "ok"
+	Warning Level = "warning"
+	Problem Level = "problem"
+)
+
+// Finding is the outcome of one test.
+type Finding struct {
+	Level   Level  `json:"level"`
+	Message string `json:"message"`
+}
+
+// Report is everything that a check found.
+type Report struct {
+	Problems      int       `json:"problems"`
+	Findings      []Finding `json:"findings"`
+	MissingGrants []string  `json:"missing_grants"`
+}
+
+func (r *Report) add(level Level, format string, args ...any) {
+	r.Findings = append(r.Findings, Finding{level, fmt.Sprintf(format, args...)})
+	if level == Problem {
+		r.Problems++
+	}
+}
+
+// Run checks the rules file at path.
+func Run(path string) *Report {
+	r := &Report{MissingGrants: []string{}}
+	config, err := rules.Load(path)
+	if err != nil {
+		for line := range strings.SplitSeq(err.Error(), "\n") {
+			r.add(Problem, "%s", line)
+		}
+		return r
+	}
+	r.add(OK, "%s is valid; rules: %d", path, len(config.Rules))
+	if config.TLS.CertFile != "" {
+		if _, err := certs.ForClients(config.TLS, config.StateDir); err != nil {
+			r.add(Problem, "%v", err)
+		}
+	}
+	if !isLocal(config.Admin) {
+		r.add(Warning, "the admin port %s has no login and shows the keys of hot rows; keep it on a private network", config.Admin)
+	}
+	if config.Backend.User == "" {
+		r.reachable(config.Backend.Address)
+	} else if err := r.server(config); backend.ErrorCode(err) == mysql.ER_ACCESS_DENIED_ERROR {
+		r.add(Problem, "%v; correct backend.password, or run: CREATE USER %s IDENTIFIED BY '...';", err, sqltext.Name(config.Backend.User))
+	} else if err != nil {
+		r.add(Problem, "%v", err)
+	}
+	return r
+}
+
+func (r *Report) server(config *rules.Config) error {
+	tlsConfig, err := certs.ForBackend(config.Backend.TLS)
+	if err != nil {
+		return err
+	}
+	pool := backend.NewPool(config.Backend, tlsConfig, 1)
+	defer pool.CloseIdle()
+	conn, err := pool.Get()
+	if err != nil {
+		return err
+	}
+	defer pool.Put(conn)
+	if err := r.settings(conn, config); err != nil {
+		return err
+	}
+	grants, err := schema.LoadGrants(conn)
+	if err != nil {
+		return err
+	}
+	for i := range config.Rules {
+		r.rule(conn, grants, &config.Rules[i])
+	}
+	return nil
+}
+
+func (r *Report) rule(conn *backend.Conn, grants schema.Grants, rule *rules.Rule) {
+	missing := slices.DeleteFunc([]string{
+		grants.Missing(rule.Schema, rule.Table, "SELECT", "UPDATE", "TRIGGER"),
+	}, func(grant string) bool { return grant == "" })
+	if len(missing) > 0 {
+		r.add(Problem, "%v", rule.At.Errorf("hotrow's account lacks grants for %q", rule.Name()))
+		for _, grant := range missing {
+			if !slices.Contains(r.MissingGrants, grant) {
+				r.MissingGrants = append(r.MissingGrants, grant)
+			}
+		}
+		return
+	}
+	table, err := schema.Load(conn, rule.Schema, rule.Table, nil)
+	switch code := backend.ErrorCode(err); {
+	case code == mysql.ER_NO_SUCH_TABLE || code == mysql.ER_BAD_DB_ERROR:
+		err = rule.At.Errorf("table %q does not exist; check its spelling and case", rule.Name())
+	case err != nil:
+		err = rule.At.Errorf("reading table %q: %w", rule.Name(), err)
+	default:
+		err = rewrite.CheckRule(rule, table)
+	}
+	if err != nil {
+		r.add(Problem, "%v", err)
+	} else if reason := rewrite.TableObstacle(rule, table); reason != "" {
+		r.add(Problem, "%v", rule.At.Errorf("an update of %q would be forwarded (%s): %s", rule.Name(), reason, reason.Explain()))
+	} else {
+		r.add(OK, "%s: updates of %q can merge by %s", rule.Name(), rule.Columns, keyNames(table))
+	}
+}
+
+func keyNames(table *schema.Table) string {
+	var keys []string
+	for _, key := range table.Keys {
+		var names []string
+		for _, column := range key {
+			names = append(names, column.Name)
+		}
+		keys = append(keys, fmt.Sprintf("%q", names))
+	}
+	return strings.Join(keys, " or ")
+}

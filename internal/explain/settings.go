@@ -1,0 +1,60 @@
+package explain
+
+import (
+	"fmt"
+
+	"github.com/hotrow/hotrow/internal/rules"
+)
+
+// addSettings says what the rule's settings mean for the statement.
+func (e *Explanation) addSettings(rule *rules.Rule) {
+	switch {
+	case rule.Observe && e.Outcome == Merged:
+		e.Outcome, e.Reason, e.Why = Forwarded, "observe", "the rule has mode: observe; without that it would be merged"
+		e.Notes = append(e.Notes, ackNote(rule), transactionNote(rule))
+	case rule.Observe:
+		e.Outcome = Forwarded
+	case e.Outcome == Merged:
+		e.Notes = append(e.Notes, ackNote(rule), transactionNote(rule))
+	default:
+		if e.Outcome == Queued {
+			e.Notes = append(e.Notes, "It waits its turn for the row in hotrow, then runs unchanged on the client's connection.")
+		}
+		if rule.Ack != rules.AckCommit {
+			e.Notes = append(e.Notes, fmt.Sprintf("ack: %s. Pending changes are flushed before it runs.", rule.Ack))
+		}
+		if rule.Buckets > 0 {
+			e.Notes = append(e.Notes, fmt.Sprintf("buckets: %d. A split row is gathered before it runs.", rule.Buckets))
+		}
+	}
+}
+
+func ackNote(rule *rules.Rule) string {
+	const early = "ack: %s. If its answer is certain (no guard on a counter, a row just seen), the client gets OK once the change is %s, " +
+		"and MySQL has it within %s. Otherwise it waits for a commit."
+	switch {
+	case rule.Ack == rules.AckJournal:
+		return fmt.Sprintf(early, rule.Ack, "synced to the journal", rule.Flush.Interval)
+	case rule.Ack == rules.AckMemory:
+		return fmt.Sprintf(early, rule.Ack, "in memory, where a crash loses it", rule.Flush.Interval)
+	case rule.Flush.Interval > 0:
+		return fmt.Sprintf("ack: commit. The client gets OK after its batch commits; a batch gathers for up to %s.", rule.Flush.Interval)
+	default:
+		return "ack: commit. The client gets OK after its batch commits. On an idle row it goes straight through."
+	}
+}
+
+func transactionNote(rule *rules.Rule) string {
+	const merges = "transactions: merge. Alone in a transaction, it joins a batch at COMMIT. "
+	buckets := fmt.Sprintf("buckets: %d. In a transaction on a hot row, it goes to one of the row's buckets.", rule.Buckets)
+	switch {
+	case rule.MergeTransactions && rule.Buckets > 0:
+		return merges + buckets
+	case rule.MergeTransactions:
+		return merges + "In a transaction that does more, it is forwarded."
+	case rule.Buckets > 0:
+		return buckets
+	default:
+		return "Inside a transaction it is forwarded, unless the rule sets transactions: merge or buckets."
+	}
+}
