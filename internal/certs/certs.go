@@ -34,7 +34,7 @@ func ForBackend(settings rules.BackendTLS) (*tls.Config, error) {
 	config := &tls.Config{
 		MinVersion:         tls.VersionTLS12,
 		ServerName:         settings.ServerName,
-		InsecureSkipVerify: settings.ServerName == "", //nolint:gosec // the only way to skip the name; the chain is verified below
+		InsecureSkipVerify: settings.ServerName == "", // the only way to skip the name; the chain is verified below
 	}
 	if settings.CAFile == "" {
 		return config, nil

@@ -91,7 +91,7 @@ func NewTracker(now time.Time) *Tracker {
 // Pick returns 0 for an update that is to be ignored, or else the weight to Record it with.
 func (t *Tracker) Pick() int {
 	stride := t.stride.Load()
-	if stride > 1 && rand.Int64N(stride) != 0 { //nolint:gosec // sampling needs no secrecy
+	if stride > 1 && rand.Int64N(stride) != 0 { // sampling needs no secrecy
 		return 0
 	}
 	t.seen.Add(stride)

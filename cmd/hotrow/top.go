@@ -1,0 +1,115 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/hotrow/hotrow/internal/admin"
+	"github.com/hotrow/hotrow/internal/hotspot"
+	"github.com/hotrow/hotrow/internal/rules"
+)
+
+const clearScreen = "\x1b[H\x1b[2J"
+
+func init() {
+	cmd := &cobra.Command{
+		Use:   "top",
+		Short: "Show the hottest rows of a running hotrow, ruled or not",
+		Long: `Shows the most updated rows, with their rate, mean latency, the share that was
+merged and the main reason for not merging. Figures are estimated from a sample.
+On a terminal it refreshes until Ctrl-C; otherwise it prints once.`,
+		Example: `  hotrow top
+  hotrow top --admin 10.0.0.5:9307 --rows 5
+  hotrow top --json | jq '.rows[0]'`,
+		Args: cobra.NoArgs,
+	}
+	address, asJSON := adminFlags(cmd), jsonFlag(cmd)
+	rows := cmd.Flags().Uint("rows", admin.DefaultRows, "show at most `N` rows")
+	once := cmd.Flags().Bool("once", false, "print once, even on a terminal")
+	interval := cmd.Flags().Duration("interval", time.Second, "time between refreshes")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		at, err := address()
+		if err != nil {
+			return err
+		}
+		top, err := admin.FetchTop(cmd.Context(), at, *rows)
+		switch {
+		case err != nil:
+			return err
+		case *asJSON:
+			return printJSON(top)
+		case *once || !term.IsTerminal(int(os.Stdout.Fd())):
+			fmt.Print(renderTop(top, nil))
+			return nil
+		default:
+			return followTop(cmd.Context(), at, *rows, *interval)
+		}
+	}
+	root.AddCommand(cmd)
+}
+
+// adminFlags returns a function that gives the admin address of the instance that is meant.
+func adminFlags(cmd *cobra.Command) func() (string, error) {
+	address := cmd.Flags().String("admin", rules.DefaultAdmin, "the admin port of the running hotrow, as `HOST:PORT`")
+	path := cmd.Flags().StringP("config", "c", "", "take the admin port from this rules `FILE`")
+	return func() (string, error) {
+		if *path == "" || cmd.Flags().Changed("admin") {
+			return *address, nil
+		}
+		config, err := rules.Load(*path)
+		if err != nil {
+			return "", err
+		}
+		return config.Admin, nil
+	}
+}
+
+// followTop keeps going while the instance restarts.
+func followTop(ctx context.Context, address string, rows uint, interval time.Duration) error {
+	if interval < 100*time.Millisecond {
+		return errors.New("--interval must be at least 100ms")
+	}
+	var previous *admin.ServerStatus
+	for ; ; time.Sleep(interval) {
+		top, err := admin.FetchTop(ctx, address, rows)
+		if err != nil {
+			fmt.Println(clearScreen + err.Error())
+		} else {
+			fmt.Print(clearScreen + renderTop(top, previous))
+		}
+		previous = top.Server
+	}
+}
+
+func renderTop(top admin.Top, previous *admin.ServerStatus) string {
+	var out strings.Builder
+	if s := top.Server; s == nil {
+		fmt.Fprintf(&out, "MySQL: no status (%s)", hotspot.Printable(top.ServerError))
+	} else {
+		fmt.Fprintf(&out, "MySQL: %d threads running; row-lock waits: %d now, %d in all", s.ThreadsRunning, s.RowLockWaitsNow, s.RowLockWaitsEver)
+		if previous != nil && s.At.After(previous.At) {
+			fmt.Fprintf(&out, ", %.0f/s", float64(max(s.RowLockWaitsEver-previous.RowLockWaitsEver, 0))/s.At.Sub(previous.At).Seconds())
+		}
+	}
+	out.WriteString("\n\n")
+	if len(top.Rows) == 0 {
+		return out.String() + "No update of a single row has been seen yet.\n"
+	}
+	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
+	_, _ = fmt.Fprintln(table, "TABLE\tROW\tUPDATES/S\tLATENCY\tMERGED\tTOTAL\tWHY NOT MERGED")
+	for _, row := range top.Rows {
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%.0f\t%.1fms\t%.0f%%\t%d\t%s\n", hotspot.Printable(row.Schema+"."+row.Table), row.Key,
+			row.Rate, 1000*row.LatencySeconds, 100*row.MergedRatio, row.Updates, cmp.Or(row.Reason, "-"))
+	}
+	_ = table.Flush() // into memory
+	return out.String()
+}

@@ -1,0 +1,55 @@
+package rules
+
+import (
+	"crypto/sha256"
+	"maps"
+)
+
+// Watcher tells when a rules file, or a certificate that it names, has changed. It compares
+// contents, which treats a write in place, a rename and a swapped symlink alike.
+type Watcher struct {
+	path             string
+	loaded, previous digests // at the last Load, and at the last look
+}
+
+// digests maps paths to their contents. A file that cannot be read counts as empty.
+type digests map[string][sha256.Size]byte
+
+// NewWatcher returns a Watcher that has loaded nothing yet.
+func NewWatcher(path string) *Watcher { return &Watcher{path: path} }
+
+// Load reads the file. Whether or not it is valid, later changes are measured from this reading.
+func (w *Watcher) Load() (*Config, error) {
+	data, err := read(w.path)
+	var config *Config
+	if err == nil {
+		config, err = Parse(w.path, data)
+	}
+	w.loaded = digests{w.path: sha256.Sum256(data)}
+	if err != nil {
+		return nil, err
+	}
+	for _, path := range []string{config.TLS.CertFile, config.TLS.KeyFile, config.Backend.TLS.CAFile} {
+		if path != "" {
+			w.loaded.add(path)
+		}
+	}
+	return config, nil
+}
+
+// Changed reports whether the files differ from the last Load and have not changed since the
+// call before, so that a write in progress is left to finish.
+func (w *Watcher) Changed() bool {
+	now := digests{}
+	for path := range w.loaded {
+		now.add(path)
+	}
+	settled := maps.Equal(now, w.previous)
+	w.previous = now
+	return settled && !maps.Equal(now, w.loaded)
+}
+
+func (d digests) add(path string) {
+	data, _ := read(path) // loading it reports the error
+	d[path] = sha256.Sum256(data)
+}
