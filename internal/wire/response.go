@@ -52,6 +52,7 @@ type Response struct {
 	command   byte
 	phase     phase
 	remaining uint64
+	outParams bool // the current result holds a procedure's OUT parameters
 }
 
 // Expect returns the Response to a command. A login is answered like COM_CHANGE_USER.
@@ -137,7 +138,7 @@ func (r *Response) feedFraming(c *cursor, first byte) {
 		}
 	case phaseColumnsEOF:
 		r.readStatus(c)
-		r.phase = phaseRows
+		r.phase, r.outParams = phaseRows, r.Status&mysql.SERVER_PS_OUT_PARAMS != 0
 		if r.openedCursor() {
 			r.phase = phaseDone
 		}
@@ -173,8 +174,9 @@ func (r *Response) readStatus(c *cursor) {
 
 func (r *Response) endResult() {
 	r.phase = phaseDone
-	if r.Status&mysql.SERVER_MORE_RESULTS_EXISTS != 0 {
-		r.phase, r.MultiResult = phaseResult, true
+	// An OK always follows a procedure's OUT parameters, although MySQL's EOF does not say so.
+	if r.Status&mysql.SERVER_MORE_RESULTS_EXISTS != 0 || r.outParams {
+		r.phase, r.MultiResult, r.outParams = phaseResult, true, false
 	}
 }
 

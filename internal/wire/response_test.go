@@ -47,6 +47,7 @@ var responseCases = []struct {
 	{"fetch", mysql.COM_STMT_FETCH, 0, []string{"\x00\x00\x01", eofCursor}, "RF"},
 	{"a routine's own cursor", mysql.COM_QUERY, 0, []string{"\x01", column, eofCursor, textRow, eofCursor}, "FFFRF"},
 	{"a prepared call's own cursor", mysql.COM_STMT_EXECUTE, 0, []string{"\x01", column, "\xfe\x00\x00\x4a\x00", "\x00\x00\x01", eofMore, okDone}, "FFFRFF"},
+	{"OUT parameters", mysql.COM_STMT_EXECUTE, 0, []string{"\x01", column, "\xfe\x00\x00\x0a\x10", "\x00\x00\x01", eofDone, okDone}, "FFFRFF"},
 	{"prepare", mysql.COM_STMT_PREPARE, 0, []string{preparedOK, column, column, eofDone, column, eofDone}, "FFFFFF"},
 	{"prepare without EOF", mysql.COM_STMT_PREPARE, noEOF, []string{preparedOK, column, column, column}, "FFFF"},
 	{"prepare without metadata", mysql.COM_STMT_PREPARE, noEOF, []string{preparedOK + "\x00"}, "F"},
