@@ -1,22 +1,38 @@
 # HOTROW_SERVER chooses the database server: mysql-8.0, mysql-8.4, mysql-9, mariadb or a path.
-# See docs/testing.md.
+# ARGS passes flags to the tests, the demo or the benchmark. See docs/testing.md.
 
 PACKAGES ?= ./...
 GOLANGCI_LINT ?= golangci-lint
 
-.PHONY: build test lint clean
+# -count=1 because go test cannot see that the binary or the server has changed.
+GO_TEST = HOTROW_BINARY="$(CURDIR)/bin/hotrow-race" go test -race -count=1 $(ARGS)
+
+.PHONY: build build-race test test-clients lint demo bench dist clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/hotrow ./cmd/hotrow
 
-# -count=1 because go test cannot see that the binary or the server has changed.
-test:
+build-race:
 	go build -race -o bin/hotrow-race ./cmd/hotrow
-	HOTROW_BINARY="$(CURDIR)/bin/hotrow-race" go test -race -count=1 $(TESTFLAGS) $(PACKAGES)
+
+test: build-race
+	$(GO_TEST) $(PACKAGES)
+
+test-clients: build-race
+	$(GO_TEST) -tags clients ./test/clients
 
 lint:
 	$(GOLANGCI_LINT) run
-	go vet ./...
+	go vet -tags clients ./...
+
+demo: build
+	@CGO_ENABLED=0 go run ./test/demo bin/hotrow $(ARGS)
+
+bench: build
+	@CGO_ENABLED=0 go run ./test/compare $(ARGS)
+
+dist:
+	deploy/dist.sh
 
 clean:
 	rm -rf bin dist

@@ -38,5 +38,9 @@ func ReservePort() (Port, error) {
 // Address is 127.0.0.1:port.
 func (p Port) Address() string { return p.lock.LocalAddr().String() }
 
-// Release lets others reserve the port.
-func (p Port) Release() { _ = p.lock.Close() }
+// Release lets others reserve the port. The zero Port holds none.
+func (p Port) Release() {
+	if p.lock != nil {
+		_ = p.lock.Close()
+	}
+}

@@ -1,0 +1,140 @@
+// Package bench generates load, measures it, and checks that every acknowledged change was stored.
+package bench
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const progressEvery = 250 * time.Millisecond
+
+// ErrRetry means that an operation was rolled back and changed nothing.
+var ErrRetry = errors.New("rolled back")
+
+// Client runs one operation at a time.
+type Client interface {
+	// Operate returns how many units of change the operation was told it made.
+	Operate() (units int64, err error)
+	// Close interrupts Operate. It may be called twice.
+	Close()
+}
+
+// Plan says how hard and how long to run.
+type Plan struct {
+	Clients   int
+	Warmup    time.Duration
+	Duration  time.Duration
+	Connected func() error                                   // optional; called after the logins, before the load
+	Progress  func(elapsed time.Duration, perSecond float64) // optional
+}
+
+// Result is one measured run.
+type Result struct {
+	PerSecond float64 `json:"per_second"`
+	P50Millis float64 `json:"p50_ms"`
+	P99Millis float64 `json:"p99_ms"`
+
+	// These cover the whole run, warm-up included.
+	Operations   int64 `json:"operations"`
+	Retries      int64 `json:"retries"`
+	Acknowledged int64 `json:"acknowledged"`
+	Stored       int64 `json:"stored"` // read from the server by the caller
+}
+
+// Exact reports whether what was acknowledged is what was stored.
+func (r Result) Exact() bool { return r.Stored == r.Acknowledged }
+
+type run struct {
+	from, until time.Time // the measured window
+
+	inWindow, operations, retries, acknowledged atomic.Int64
+	latency                                     histogram
+}
+
+// Measure runs a closed loop: each client starts its next operation when the last is answered.
+// At the end it waits for those in flight, so that none is left unanswered.
+func Measure(ctx context.Context, plan Plan, connect func() (Client, error)) (Result, error) {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	clients := make([]Client, plan.Clients)
+	for i := range clients {
+		client, err := connect()
+		if err != nil {
+			return Result{}, err
+		}
+		defer client.Close()
+		context.AfterFunc(ctx, client.Close)
+		clients[i] = client
+	}
+	if plan.Connected != nil {
+		if err := plan.Connected(); err != nil {
+			return Result{}, err
+		}
+	}
+
+	from := time.Now().Add(plan.Warmup)
+	r := &run{from: from, until: from.Add(plan.Duration)}
+	var group sync.WaitGroup
+	for _, client := range clients {
+		group.Go(func() {
+			if err := r.loop(client); err != nil {
+				fail(err)
+			}
+		})
+	}
+	if plan.Progress != nil {
+		r.report(ctx, plan.Progress)
+	}
+	group.Wait()
+	return Result{
+		PerSecond: float64(r.inWindow.Load()) / plan.Duration.Seconds(),
+		P50Millis: r.latency.quantile(0.5).Seconds() * 1000, P99Millis: r.latency.quantile(0.99).Seconds() * 1000,
+		Operations: r.operations.Load(), Retries: r.retries.Load(), Acknowledged: r.acknowledged.Load(),
+	}, context.Cause(ctx)
+}
+
+func (r *run) loop(client Client) error {
+	for start := time.Now(); start.Before(r.until); {
+		units, err := client.Operate()
+		end := time.Now()
+		switch {
+		case errors.Is(err, ErrRetry):
+			r.retries.Add(1)
+		case err != nil:
+			return err
+		default:
+			r.record(units, start, end)
+		}
+		start = end
+	}
+	return nil
+}
+
+func (r *run) record(units int64, start, end time.Time) {
+	r.operations.Add(1)
+	r.acknowledged.Add(units)
+	if end.Before(r.from) {
+		return
+	}
+	// An answer after the window still counts for latency, or the slowest would be left out.
+	r.latency.add(end.Sub(start))
+	if end.Before(r.until) {
+		r.inWindow.Add(1)
+	}
+}
+
+func (r *run) report(ctx context.Context, progress func(time.Duration, float64)) {
+	for time.Now().Before(r.until) {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(progressEvery):
+		}
+		if elapsed := min(time.Since(r.from), r.until.Sub(r.from)); elapsed > 0 {
+			progress(elapsed, float64(r.inWindow.Load())/elapsed.Seconds())
+		}
+	}
+}

@@ -1,0 +1,89 @@
+// Command compare measures hotrow beside its alternatives on a throwaway server.
+// docs/performance.md gives the method. It reads /proc, so it needs Linux.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"syscall"
+	"time"
+
+	"github.com/spf13/pflag"
+)
+
+type options struct {
+	hotrow, server, chart string
+	seconds               float64
+	rounds                int
+	all                   bool
+	filter                filter
+}
+
+func main() {
+	var o options
+	pflag.StringVar(&o.hotrow, "hotrow", "bin/hotrow", "the binary to measure")
+	pflag.StringVar(&o.server, "server", "mysql-8.4", "the server, named as in HOTROW_SERVER; MariaDB takes only --delay 0")
+	pflag.StringVar(&o.chart, "chart", "bin/performance.svg", "where to write the chart")
+	pflag.Float64Var(&o.seconds, "seconds", 2, "how long each trial is measured")
+	pflag.IntVar(&o.rounds, "rounds", 3, "trials of each contender in each scenario")
+	pflag.BoolVar(&o.all, "all", false, "choose from every combination, in place of the default plan")
+	pflag.StringSliceVar(&o.filter.loads, "load", nil, "only these loads")
+	pflag.StringSliceVar(&o.filter.contenders, "contender", nil, "only these contenders, beside direct")
+	pflag.IntSliceVar(&o.filter.clients, "clients", nil, "only these client counts: 1, 16, 64, 256, 1000")
+	pflag.DurationSliceVar(&o.filter.delays, "delay", nil, "only these commit delays: 0, 3ms")
+	pflag.Parse()
+	if err := compare(o); err != nil {
+		fmt.Fprintln(os.Stderr, "compare:", err)
+		os.Exit(1)
+	}
+}
+
+func compare(o options) (err error) {
+	plan := defaultPlan
+	if o.all {
+		plan = fullPlan()
+	}
+	if plan = o.filter.apply(plan); len(plan) == 0 {
+		return errors.New("the filters match no scenario; --all offers every combination")
+	}
+	if valid := o.rounds >= 1 && o.seconds >= 0.1; !valid {
+		return errors.New("--rounds must be at least 1, and --seconds at least 0.1")
+	}
+	if err := findPrograms(plan); err != nil {
+		return err
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	a, err := newArena(ctx, o)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, a.server.Close()) }()
+
+	began := time.Now()
+	fmt.Printf("Server %s, %s, %d cores of %s. Medians of %d rounds of %g s.\n",
+		a.server.Version, runtime.Version(), runtime.NumCPU(), processorName(), o.rounds, o.seconds)
+	var all results
+	var failures []error
+	for i, s := range plan {
+		fmt.Fprintf(os.Stderr, "[%d/%d] %s\n", i+1, len(plan), s.setting)
+		result, err := a.run(ctx, s)
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if err != nil { // the other scenarios are still worth their time
+			fmt.Printf("\n### %s\n\nFAILED\n", s.setting)
+			failures = append(failures, fmt.Errorf("%s: %w", s.setting, err))
+			continue
+		}
+		result.print(os.Stdout)
+		all = append(all, result)
+	}
+	all.printTargets(os.Stdout)
+	fmt.Fprintf(os.Stderr, "\nTook %s. The chart is %s\n", time.Since(began).Round(time.Second), o.chart)
+	return errors.Join(append(failures, os.WriteFile(o.chart, all.chart(), 0o644))...)
+}
