@@ -4,10 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
-
-	"github.com/shopspring/decimal"
 
 	"github.com/hotrow/hotrow/internal/backend"
 	"github.com/hotrow/hotrow/internal/sqltext"
@@ -68,7 +65,23 @@ func Load(conn *backend.Conn, schema, name string, known *Table) (*Table, error)
 	events := triggerEvents(results[3])
 	t.UpdateTrigger, t.InsertTrigger = slices.Contains(events, "UPDATE"), slices.Contains(events, "INSERT")
 	t.Checks = checkExpressions(results[2].Rows[0][1])
-	return t, t.loadDetails(conn)
+	if err := t.loadDetails(conn); err != nil {
+		return nil, err
+	}
+	t.findDroppedDefaults(string(results[2].Rows[0][1]))
+	return t, nil
+}
+
+// findDroppedDefaults notes nullable columns that an INSERT must name, after ALTER COLUMN ... DROP DEFAULT.
+// Only SHOW CREATE TABLE tells them apart, and MySQL's not for TEXT and BLOB.
+func (t *Table) findDroppedDefaults(definition string) {
+	for _, column := range t.Columns {
+		_, line, _ := strings.Cut(definition, "\n  "+column.Quoted+" ")
+		line, _, _ = strings.Cut(line, "\n")
+		dataType, _, _ := strings.Cut(strings.TrimSuffix(line, ","), " ")
+		shown := strings.Contains(line, " DEFAULT ") || strings.HasSuffix(dataType, "text") || strings.HasSuffix(dataType, "blob")
+		column.Optional = column.Optional && (shown || column.AutoIncrement)
+	}
 }
 
 func (t *Table) loadDetails(conn *backend.Conn) error {
@@ -101,55 +114,6 @@ func (t *Table) loadDetails(conn *backend.Conn) error {
 		}
 	}
 	return nil
-}
-
-var (
-	integerBits = map[string]int64{"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
-	classes     = map[string]Class{
-		"tinyint": Integer, "smallint": Integer, "mediumint": Integer, "int": Integer, "bigint": Integer,
-		"decimal": Decimal, "bit": OtherNumber, "float": OtherNumber, "double": OtherNumber,
-		"char": Text, "varchar": Text, "tinytext": Text, "text": Text, "mediumtext": Text, "longtext": Text,
-		"enum": Enum, "binary": Binary, "varbinary": Binary,
-		"date": Date, "datetime": DateTime, "timestamp": Timestamp,
-	}
-)
-
-func newColumn(position int, row [][]byte) *Column {
-	number := func(i int) int {
-		n, _ := strconv.Atoi(string(row[i])) // NULL where it does not apply
-		return n
-	}
-	dataType, extra := string(row[1]), strings.ToLower(string(row[5]))
-	c := &Column{
-		Name: string(row[0]), Quoted: sqltext.Name(string(row[0])), Position: position, Class: classes[dataType],
-		Unsigned: strings.Contains(string(row[2]), " unsigned"), Nullable: string(row[3]) == "YES",
-		AutoIncrement: strings.Contains(extra, "auto_increment"), AutoUpdate: strings.Contains(extra, "on update"),
-		Generated: len(row[6]) > 0, Scale: number(8), Characters: number(9), Bytes: number(10),
-		Repertoire: RepertoireOf(string(row[11])),
-	}
-	fallback := strings.ToLower(string(row[4]))
-	computed := strings.Contains(fallback, "(") && !strings.HasPrefix(fallback, "current_timestamp")
-	c.Optional = (c.Nullable || c.AutoIncrement || row[4] != nil) && !computed && !c.Generated
-	c.setRange(integerBits[dataType], number(7))
-	return c
-}
-
-func (c *Column) setRange(bits int64, precision int) {
-	one := decimal.New(1, 0)
-	switch c.Class {
-	case Integer:
-		if !c.Unsigned {
-			bits--
-		}
-		limit := decimal.New(2, 0).Pow(decimal.New(bits, 0))
-		c.Min, c.Max = limit.Neg(), limit.Sub(one)
-	case Decimal:
-		c.Max = decimal.New(1, int32(precision-c.Scale)).Sub(decimal.New(1, int32(-c.Scale)))
-		c.Min = c.Max.Neg()
-	}
-	if c.Unsigned {
-		c.Min = decimal.New(0, int32(-c.Scale))
-	}
 }
 
 // constrainInputs marks the columns of an expression, which the server prints with quoted names.
