@@ -28,6 +28,7 @@ const (
 
 var (
 	errReadOnly      = errors.New("the server is read-only")
+	errOtherServer   = errors.New("a client is connected to another server than hotrow's own connection")
 	errSchemaChanged = errors.New("the table's definition has changed or cannot be read")
 )
 
@@ -128,6 +129,10 @@ func (f *flush) tryDetour(conn *backend.Conn) (bool, error) {
 	f.claim()
 	updates := make([]*rewrite.Update, len(p.members))
 	for i := range p.members {
+		if p.members[i].ticket.Server != conn.Server {
+			conn.Retire()
+			return true, errOtherServer
+		}
 		updates[i] = p.members[i].ticket.Update
 	}
 	verdicts, err := detour.Flush(conn, p.row.where, updates)

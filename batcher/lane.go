@@ -58,6 +58,9 @@ const (
 	flushing
 )
 
+// Interval is how long a ticket may wait for its batch to leave, locks aside.
+func (l *Lane) Interval() time.Duration { return l.interval }
+
 // TryPass lets t pass at once, without an Outcome, if nothing else is using its row.
 func (l *Lane) TryPass(t *Ticket) bool {
 	if l.interval > 0 {

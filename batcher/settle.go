@@ -122,6 +122,8 @@ func reasonFor(err error) rewrite.Reason {
 	switch {
 	case errors.Is(err, errReadOnly):
 		return reasonReadOnly
+	case errors.Is(err, errOtherServer):
+		return reasonOtherServer
 	case errors.Is(err, errSchemaChanged):
 		return reasonSchemaChanged
 	default:

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hotrow/hotrow/internal/rules"
@@ -21,7 +22,7 @@ var errBusy = errors.New("all of limits.backend_connections are busy")
 // Pool lends a bounded number of connections.
 type Pool struct {
 	config rules.Backend
-	tls    *tls.Config
+	tls    atomic.Pointer[tls.Config]
 	slots  chan struct{}
 
 	mu       sync.Mutex
@@ -32,8 +33,13 @@ type Pool struct {
 
 // NewPool returns a Pool that connects on demand.
 func NewPool(config rules.Backend, tlsConfig *tls.Config, size int) *Pool {
-	return &Pool{config: config, tls: tlsConfig, slots: make(chan struct{}, size)}
+	p := &Pool{config: config, slots: make(chan struct{}, size)}
+	p.UseTLS(tlsConfig)
+	return p
 }
+
+// UseTLS sets how new connections are secured.
+func (p *Pool) UseTLS(config *tls.Config) { p.tls.Store(config) }
 
 // Size is the most connections that the Pool opens.
 func (p *Pool) Size() int { return cap(p.slots) }
@@ -47,7 +53,7 @@ func (p *Pool) Get() (*Conn, error) {
 	}
 	conn, err := p.takeIdle()
 	if conn == nil && err == nil {
-		if conn, err = connect(p.config, p.tls); err != nil {
+		if conn, err = connect(p.config, p.tls.Load()); err != nil {
 			err = fmt.Errorf("logging in to %s as %q: %w", p.config.Address, p.config.User, err)
 			p.mu.Lock()
 			p.failure, p.failedAt = err, time.Now()

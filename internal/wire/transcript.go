@@ -1,0 +1,92 @@
+package wire
+
+import (
+	"encoding/binary"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+)
+
+// Transcript is a whole response that was kept instead of relayed.
+type Transcript struct {
+	Response
+	Raw []byte // its packets, with their headers
+
+	payloads [][]byte
+	rows     [][]byte
+}
+
+// ParseTranscript splits the packets that answer a command.
+func ParseTranscript(command byte, caps Capabilities, raw []byte) (*Transcript, error) {
+	t := &Transcript{Response: Expect(command, caps), Raw: raw}
+	for c := (cursor{rest: raw}); !t.Done(); {
+		size, seq := c.uint(3), byte(c.uint(1))
+		payload := c.bytes(size)
+		if c.short {
+			return nil, ErrMalformed
+		}
+		part, err := t.Feed(Packet{Seq: seq, Size: len(payload), Head: payload})
+		if err != nil {
+			return nil, err
+		}
+		if t.payloads = append(t.payloads, payload); part == Row {
+			t.rows = append(t.rows, payload)
+		}
+	}
+	return t, nil
+}
+
+// Err returns the error that ended the response, or nil.
+func (t *Transcript) Err() *mysql.MyError {
+	if t.ErrorCode == 0 {
+		return nil
+	}
+	c := cursor{rest: t.payloads[len(t.payloads)-1]}
+	c.bytes(4) // header, code, #
+	state := c.bytes(5)
+	return &mysql.MyError{Code: t.ErrorCode, State: string(state), Message: string(c.rest)}
+}
+
+// Rows returns the cells of a text result. NULL is nil.
+func (t *Transcript) Rows() ([][][]byte, error) {
+	rows := make([][][]byte, len(t.rows))
+	for i, payload := range t.rows {
+		var err error
+		if rows[i], err = TextRow(payload); err != nil {
+			return nil, err
+		}
+	}
+	return rows, nil
+}
+
+// FirstAffectedRows is the row count in the OK that starts the response.
+func (t *Transcript) FirstAffectedRows() uint64 {
+	c := cursor{rest: t.payloads[0][1:]}
+	return c.lengthEncodedInt()
+}
+
+// PrepareWarnings is the warning count of a successful COM_STMT_PREPARE.
+func (t *Transcript) PrepareWarnings() int {
+	c := cursor{rest: t.payloads[0]}
+	c.bytes(10)
+	return int(c.uint(2))
+}
+
+// PreparedColumns returns the column definitions of a successful COM_STMT_PREPARE.
+func (t *Transcript) PreparedColumns() [][]byte {
+	count, end := int(binary.LittleEndian.Uint16(t.payloads[0][5:])), len(t.payloads)
+	if !t.caps.Has(mysql.CLIENT_DEPRECATE_EOF) {
+		end--
+	}
+	if count == 0 || end <= count { // the client asked for no metadata
+		return nil
+	}
+	return t.payloads[end-count : end]
+}
+
+// MarkInTransaction sets the in-transaction flag if p is an EOF packet.
+func MarkInTransaction(p Packet) {
+	const eofSize, statusAt = 5, 3
+	if p.Size == eofSize && p.Whole() && p.Head[0] == mysql.EOF_HEADER {
+		p.Head[statusAt] |= byte(mysql.SERVER_STATUS_IN_TRANS)
+	}
+}

@@ -1,0 +1,142 @@
+package proxy
+
+import (
+	"bytes"
+	"math"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/hotrow/hotrow/internal/sqltext"
+	"github.com/hotrow/hotrow/internal/wire"
+	"github.com/hotrow/hotrow/rewrite"
+)
+
+// Statements beyond these limits, which hold for each connection, run as if their text were unknown.
+const (
+	maxPrepared      = 16384
+	maxPreparedBytes = 4 << 20
+)
+
+// lastPrepared is how MariaDB's clients name a statement before they have its id.
+const lastPrepared = math.MaxUint32
+
+// preparedStatements are those that the client has open.
+type preparedStatements struct {
+	byID  map[uint32]*prepared
+	bytes int
+	last  uint32 // 0 if the last PREPARE failed, or the server is not MariaDB
+}
+
+// prepared is one of the client's prepared statements.
+type prepared struct {
+	id     uint32
+	sql    []byte
+	whole  bool
+	params int
+	sqltext.Summary
+	dialect *dialect // under which the server parsed it
+
+	types       []byte // of the parameters, as the client last bound them
+	typesUnsent bool   // they came with an execution that the server never saw
+	longData    bool
+
+	scanned  rewrite.Statement
+	template *rewrite.Template // nil until it has been scanned
+	standIn  *standIn
+}
+
+func (s *session) prepare(p wire.Packet) error {
+	sql := bytes.Clone(p.Head[1:])
+	known := &prepared{sql: sql, whole: p.Whole(), Summary: sqltext.Classify(sql), dialect: s.dialect}
+	if known.Verb == sqltext.Update || known.Verb == sqltext.Insert || known.Verb == sqltext.Select {
+		s.dialect.used = true
+	}
+	return s.relay(mysql.COM_STMT_PREPARE, func(response *wire.Response) {
+		if s.mariaDB {
+			s.prepared.last = response.StatementID
+		}
+		if response.ErrorCode == 0 {
+			known.id, known.params = response.StatementID, response.Params
+			s.prepared.add(known)
+		}
+	})
+}
+
+func (all *preparedStatements) add(known *prepared) {
+	if len(all.byID) >= maxPrepared || all.bytes+len(known.sql) > maxPreparedBytes {
+		return
+	}
+	if all.byID == nil {
+		all.byID = map[uint32]*prepared{}
+	}
+	all.byID[known.id] = known
+	all.bytes += len(known.sql)
+}
+
+// find returns the statement that a command names, or nil. Since hotrow prepares statements of
+// its own in between, it writes the real id in place of lastPrepared.
+func (all *preparedStatements) find(p wire.Packet) *prepared {
+	id, err := wire.StatementID(p.Head)
+	if err != nil {
+		return nil
+	}
+	if id == lastPrepared && all.last != 0 {
+		id = all.last
+		wire.SetStatementID(p.Head, id)
+	}
+	return all.byID[id]
+}
+
+func (s *session) execute(p wire.Packet) error {
+	known := s.prepared.find(p)
+	if held := s.transaction.held; held != nil && held.statement.prepared == known {
+		if err := s.release(); err != nil { // first, since the held execution needs its own types
+			return err
+		}
+	}
+	st := s.newStatement(p)
+	if known == nil {
+		return s.runStatement(st)
+	}
+	st.prepared, st.sql, st.Summary = known, known.sql, known.Summary
+	if p.Head[0] == wire.ComBulkExecute {
+		known.bulk(p)
+		return s.runStatement(st)
+	}
+	execute, err := wire.ParseExecute(p.Head, known.params, s.caps)
+	switch {
+	case err != nil:
+		known.types, known.typesUnsent = nil, false
+	case execute.Types != nil:
+		known.types, known.typesUnsent = append(known.types[:0], execute.Types...), true
+	}
+	st.execute = execute
+	st.whole = known.whole && err == nil && p.Whole() && !known.longData && (known.params == 0 || known.types != nil)
+	known.longData = false
+	return s.runStatement(st)
+}
+
+// bulk notes an execution of many rows, which may bind types in a form of its own.
+func (known *prepared) bulk(p wire.Packet) {
+	const flagsAt, sendsTypes = 5, 0x80
+	if len(p.Head) > flagsAt && p.Head[flagsAt]&sendsTypes != 0 {
+		known.types, known.typesUnsent = nil, false
+	}
+}
+
+func (s *session) closePrepared(p wire.Packet) error {
+	known := s.prepared.find(p)
+	if known == nil {
+		return s.up.Pass()
+	}
+	delete(s.prepared.byID, known.id)
+	s.prepared.bytes -= len(known.sql)
+	if err := s.closeStandIn(known); err != nil {
+		return err
+	}
+	if s.transaction.keepsOpen(known) {
+		_, err := s.up.Drop()
+		return err
+	}
+	return s.up.Pass()
+}

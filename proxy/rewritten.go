@@ -1,0 +1,102 @@
+package proxy
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/hotrow/hotrow/internal/wire"
+)
+
+var errCannotRewrite = mysql.NewError(mysql.ER_NOT_SUPPORTED_YET,
+	"hotrow must rewrite this statement, but it is too long, has long data or was prepared in another schema")
+
+// standIn is a prepared statement of hotrow's that runs in place of one of the client's.
+type standIn struct {
+	sql               []byte
+	id                uint32
+	original, columns [][]byte // definitions
+}
+
+// canRewrite reports whether forwardRewritten can stand in for st.
+func (s *session) canRewrite(st *statement) bool {
+	return st.whole && bytes.Equal(s.parsedUnder(st).schema, s.settings.schema)
+}
+
+// forwardRewritten is forward for other SQL with the same placeholders and the same result columns.
+// The client gets the original's column definitions and types.
+func (s *session) forwardRewritten(st *statement, sql []byte) error {
+	if !s.canRewrite(st) {
+		return errCannotRewrite
+	}
+	command, retyper, err := s.rewrittenCommand(st, sql)
+	if err != nil {
+		return err
+	}
+	s.diagnostics.owed = false
+	if err := s.foresee(st); err != nil {
+		return err
+	}
+	kind := st.packet.Head[0]
+	if _, err := s.up.Drop(); err != nil {
+		return err
+	}
+	x := s.expect(kind)
+	x.statement, x.retyper = st, retyper
+	s.dispatch()
+	return s.send(command)
+}
+
+func (s *session) rewrittenCommand(st *statement, sql []byte) ([]byte, *wire.Retyper, error) {
+	known := st.prepared
+	if known == nil {
+		original, err := s.describe(string(st.sql))
+		if err != nil {
+			return nil, nil, err
+		}
+		return wire.AppendCommand(nil, mysql.COM_QUERY, string(sql), s.caps), wire.NewRetyper(s.caps, false, original.PreparedColumns(), nil), nil
+	}
+	if known.standIn == nil || !bytes.Equal(known.standIn.sql, sql) {
+		if err := s.prepareStandIn(known, sql); err != nil {
+			return nil, nil, err
+		}
+	}
+	payload := slices.Clone(st.packet.Head)
+	if known.params > 0 && st.execute.Types == nil {
+		head, replaces := st.execute.HeadWithTypes(payload, known.types)
+		payload = append(head, payload[replaces:]...)
+	}
+	wire.SetStatementID(payload, known.standIn.id)
+	// The client would fetch from its own statement. The server, too, may send the rows instead of opening a cursor.
+	const flagsAt, cursorFlags = 5, 0x07
+	payload[flagsAt] &^= cursorFlags
+	return wire.AppendPacket(nil, 0, payload), wire.NewRetyper(s.caps, true, known.standIn.original, known.standIn.columns), nil
+}
+
+func (s *session) prepareStandIn(known *prepared, sql []byte) error {
+	if err := s.closeStandIn(known); err != nil {
+		return err
+	}
+	original, err := s.describe(string(known.sql))
+	if err != nil {
+		return err
+	}
+	rewritten, err := s.askText(mysql.COM_STMT_PREPARE, string(sql))
+	if err != nil {
+		return err
+	}
+	known.standIn = &standIn{
+		sql: bytes.Clone(sql), id: rewritten.StatementID, original: original.PreparedColumns(), columns: rewritten.PreparedColumns(),
+	}
+	return nil
+}
+
+func (s *session) closeStandIn(known *prepared) error {
+	if known.standIn == nil {
+		return nil
+	}
+	id := known.standIn.id
+	known.standIn = nil
+	return s.send(wire.AppendClose(nil, id))
+}

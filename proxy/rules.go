@@ -1,0 +1,132 @@
+package proxy
+
+import (
+	"bytes"
+	"crypto/tls"
+	"errors"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/hotrow/hotrow/batcher"
+	"github.com/hotrow/hotrow/internal/catalog"
+	"github.com/hotrow/hotrow/internal/certs"
+	"github.com/hotrow/hotrow/internal/rules"
+)
+
+// ruleSet is everything that a reload replaces. It never changes once in use.
+type ruleSet struct {
+	rules                 []*rule
+	clientTLS, backendTLS *tls.Config
+}
+
+// rule is a rule in use. One that a reload leaves as it was keeps its identity.
+type rule struct {
+	*catalog.Entry
+	schema, table []byte
+	lane          *batcher.Lane
+	forecasts     forecasts
+	behind        behindRule
+	buckets       bucketRule
+}
+
+// Reload puts the rules and certificates of config in use. After an error the old ones stay.
+// A rule whose table cannot be read for now is no error: it starts to work when the table can.
+func (s *Server) Reload(config *rules.Config) error {
+	s.reloading.Lock()
+	defer s.reloading.Unlock()
+	previous, next := s.rules.Load(), &ruleSet{}
+	var err error
+	if next.clientTLS, err = certs.ForClients(config.TLS, s.config.StateDir); err != nil {
+		return err
+	}
+	if next.backendTLS, err = certs.ForBackend(config.Backend.TLS); err != nil {
+		return err
+	}
+	s.pool.UseTLS(next.backendTLS)
+	for i := range config.Rules {
+		r, err := s.ruleFor(&config.Rules[i], previous)
+		if err != nil {
+			return err
+		}
+		next.rules = append(next.rules, r)
+	}
+	if err := errors.Join(s.adoptBehind(previous, next), s.adoptBuckets(previous, next)); err != nil {
+		return err
+	}
+	for _, r := range next.missingFrom(previous) {
+		r.lane = s.batcher.Lane(r.Entry, r.detour())
+	}
+	s.rules.Store(next)
+	for _, r := range previous.missingFrom(next) {
+		r.lane.Hurry(true)
+	}
+	s.retireBehind(previous, next)
+	s.retireBuckets(previous, next)
+	return nil
+}
+
+func (s *Server) ruleFor(wanted *rules.Rule, previous *ruleSet) (*rule, error) {
+	for _, r := range previous.rules {
+		moved := *r.Rule
+		moved.At, moved.ColumnsAt, moved.KeysAt = wanted.At, wanted.ColumnsAt, wanted.KeysAt
+		if reflect.DeepEqual(&moved, wanted) {
+			return r, nil
+		}
+	}
+	entry := catalog.NewEntry(wanted, s.pool, s.metrics, s.log)
+	if err := entry.Load(); errors.Is(err, catalog.ErrMisfit) {
+		return nil, err
+	}
+	return &rule{Entry: entry, schema: []byte(wanted.Schema), table: []byte(wanted.Table)}, nil
+}
+
+// missingFrom returns the rules that other does not have.
+func (set *ruleSet) missingFrom(other *ruleSet) []*rule {
+	return slices.DeleteFunc(slices.Clone(set.rules), func(r *rule) bool { return slices.Contains(other.rules, r) })
+}
+
+// names reports whether some rule has a table of that name, in any schema or case, and whether
+// all such rules are plain: forwarding their updates is always right and never unwanted.
+func (set *ruleSet) names(table []byte) (named, plain bool) {
+	plain = true
+	for _, r := range set.rules {
+		if len(r.table) == len(table) && bytes.EqualFold(r.table, table) {
+			named = true
+			plain = plain && r.Rule.Ack == rules.AckCommit && r.Rule.Buckets == 0 && !r.Rule.MergeTransactions
+		}
+	}
+	return named, plain
+}
+
+func (set *ruleSet) find(schema, table []byte, foldCase bool) *rule {
+	for _, r := range set.rules {
+		if bytes.Equal(r.table, table) && bytes.Equal(r.schema, schema) ||
+			foldCase && bytes.EqualFold(r.table, table) && bytes.EqualFold(r.schema, schema) {
+			return r
+		}
+	}
+	return nil
+}
+
+func (set *ruleSet) invalidate() {
+	for _, r := range set.rules {
+		r.Invalidate()
+	}
+}
+
+func (set *ruleSet) hurry(final bool) {
+	for _, r := range set.rules {
+		r.lane.Hurry(final)
+	}
+}
+
+func (set *ruleSet) backlog() (total int, oldest time.Time) {
+	for _, r := range set.rules {
+		rows, since := r.lane.Backlog()
+		if total += rows; rows > 0 && (oldest.IsZero() || since.Before(oldest)) {
+			oldest = since
+		}
+	}
+	return total, oldest
+}

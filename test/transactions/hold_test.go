@@ -1,0 +1,178 @@
+package transactions
+
+import (
+	"testing"
+
+	"github.com/hotrow/hotrow/test/harness"
+)
+
+// openings are the ways in which frameworks start a transaction.
+var openings = map[string]struct{ once, each string }{
+	"begin":      {"DO 0", "BEGIN"},
+	"start":      {"DO 0", "START TRANSACTION"},
+	"autocommit": {"SET autocommit = 0", "SELECT @@session.autocommit"},
+}
+
+func eachOpening(t *testing.T, run func(t *testing.T, env *harness.Env, proxy *harness.Proxy, conn *harness.Conn, begin func())) {
+	for name, opening := range openings {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			env := newShop(t, 1000)
+			proxy := env.Serve(alwaysMerge)
+			conn := proxy.Conn()
+			conn.MustExec(opening.once)
+			run(t, env, proxy, conn, func() { conn.MustExec(opening.each) })
+		})
+	}
+}
+
+func TestUpdateOnlyTransactionMergesAtCommit(t *testing.T) {
+	eachOpening(t, func(t *testing.T, env *harness.Env, proxy *harness.Proxy, conn *harness.Conn, begin func()) {
+		for round := range int64(3) {
+			begin()
+			harness.Equal(t, "affected", conn.MustExec(sell), 1)
+			harness.Equal(t, "stock before COMMIT", env.Admin.Int("SELECT stock FROM products FOR UPDATE NOWAIT"), 1000-3*round)
+			conn.MustExec("COMMIT")
+			begin()
+			// The driver prepares this, runs it and closes it before the COMMIT.
+			harness.Equal(t, "affected", conn.MustExec("UPDATE products SET stock = stock - ? WHERE id = ? AND stock >= ?", 2, 1, 2), 1)
+			conn.MustExec("COMMIT")
+		}
+		harness.Equal(t, "stock", stock(env), 991)
+		harness.Equal(t, "merged", proxy.Statements("merged"), 6)
+	})
+}
+
+func TestRollbackAndDisconnectDropTheUpdate(t *testing.T) {
+	eachOpening(t, func(t *testing.T, env *harness.Env, proxy *harness.Proxy, conn *harness.Conn, begin func()) {
+		for _, ending := range []string{"ROLLBACK", "COMMIT", "ROLLBACK", "COMMIT"} {
+			begin()
+			conn.MustExec(sell)
+			conn.MustExec(ending)
+		}
+		begin()
+		conn.MustExec(sell)
+		harness.Must(t, conn.Close())
+		harness.Eventually(t, "the session ends", func() bool { return proxy.Metric("hotrow_connections") == 0 })
+		harness.Equal(t, "stock", stock(env), 998)
+		harness.Equal(t, "merged", proxy.Statements("merged"), 2)
+	})
+}
+
+func TestFollowingStatementsSeeTheUpdate(t *testing.T) {
+	eachOpening(t, func(t *testing.T, env *harness.Env, proxy *harness.Proxy, conn *harness.Conn, begin func()) {
+		merged := func() {
+			for range 2 { // the first shows hotrow that holding pays again
+				begin()
+				conn.MustExec(sell)
+				conn.MustExec("COMMIT")
+			}
+		}
+		merged()
+		begin()
+		conn.MustExec("UPDATE products SET stock = stock - ? WHERE id = ?", 10, 1)
+		harness.Equal(t, "own read", conn.Int("SELECT stock FROM products"), 988)
+		conn.MustExec("ROLLBACK")
+		harness.Equal(t, "stock after ROLLBACK", stock(env), 998)
+
+		merged()
+		begin()
+		conn.MustExec(sell)
+		harness.Equal(t, "ROW_COUNT()", conn.Int("SELECT ROW_COUNT()"), 1)
+		conn.MustExec("SAVEPOINT a")
+		conn.MustExec(sell)
+		conn.MustExec("ROLLBACK TO a")
+		conn.MustExec("COMMIT")
+		harness.Equal(t, "stock after a savepoint", stock(env), 995)
+
+		merged()
+		begin()
+		conn.MustExec("SAVEPOINT b")
+		conn.MustExec(sell)
+		conn.MustExec("ROLLBACK TO b")
+		conn.MustExec("INSERT INTO orders (note) VALUES ('undone')")
+		conn.MustExec("ROLLBACK")
+		harness.Equal(t, "orders", env.Admin.Int("SELECT COUNT(*) FROM orders"), 0)
+
+		merged()
+		begin()
+		conn.MustExec(sell)
+		conn.MustExec("BEGIN") // commits the one before
+		harness.Equal(t, "stock after an implicit commit", stock(env), 990)
+		harness.Equal(t, "merged", proxy.Statements("merged"), 6)
+	})
+}
+
+func TestChangedAnswerIsARetryableRollback(t *testing.T) {
+	for _, next := range []string{"COMMIT", "INSERT INTO orders (note) VALUES ('oversold')"} {
+		eachOpening(t, func(t *testing.T, env *harness.Env, _ *harness.Proxy, conn *harness.Conn, begin func()) {
+			begin()
+			harness.Equal(t, "affected", conn.MustExec(sell), 1)
+			env.Admin.MustExec("UPDATE products SET stock = 0")
+			_, err := conn.Try(next)
+			harness.Equal(t, "error", harness.ErrorCode(err), deadlock)
+			conn.MustExec("COMMIT")
+			harness.Equal(t, "stock", stock(env), 0)
+			harness.Equal(t, "orders", env.Admin.Int("SELECT COUNT(*) FROM orders"), 0)
+		})
+	}
+}
+
+func TestNothingIsHeldBeyondTheRoom(t *testing.T) {
+	t.Parallel()
+	env := newShop(t, 30)
+	proxy := env.Serve(alwaysMerge)
+	var held []*harness.Conn
+	for proxy.NotMerged("near_limit") == 0 {
+		conn := proxy.Conn()
+		conn.MustExec("BEGIN")
+		conn.MustExec(sell)
+		held = append(held, conn)
+	}
+	held[len(held)-1].MustExec("COMMIT") // this one was forwarded, and has the lock
+	for _, conn := range held[:len(held)-1] {
+		conn.MustExec("COMMIT")
+	}
+	if len(held) < 2 || len(held) > 15 {
+		t.Errorf("%d of 30 units were promised", len(held)-1)
+	}
+	harness.Equal(t, "stock", stock(env), int64(30-len(held)))
+}
+
+func TestSpecialTransactionsAreForwarded(t *testing.T) {
+	t.Parallel()
+	env := newShop(t, 1000)
+	proxy := env.Serve(alwaysMerge)
+	conn := proxy.Conn()
+	for _, opening := range [][]string{
+		{"START TRANSACTION READ ONLY"},
+		{"SET TRANSACTION READ ONLY", "BEGIN"},
+		{"SET SESSION TRANSACTION READ ONLY", "BEGIN"},
+	} {
+		conn.MustExec("BEGIN")
+		conn.MustExec(sell)
+		conn.MustExec("COMMIT")
+		for _, statement := range opening {
+			conn.MustExec(statement)
+		}
+		_, err := conn.Try(sell)
+		harness.Equal(t, opening[0], harness.ErrorCode(err), 1792)
+		conn.MustExec("COMMIT")
+	}
+	harness.Equal(t, "stock", stock(env), 997)
+	harness.Equal(t, "merged", proxy.Statements("merged"), 3)
+}
+
+func TestWithoutTheSettingTransactionsAreForwarded(t *testing.T) {
+	t.Parallel()
+	env := newShop(t, 1000)
+	proxy := env.Serve("- {table: $db.products, columns: [stock], flush: {interval: 2ms}}")
+	conn := proxy.Conn()
+	conn.MustExec("BEGIN")
+	conn.MustExec(sell)
+	if _, err := env.Admin.TryRows("SELECT stock FROM products FOR UPDATE NOWAIT"); err == nil {
+		t.Error("the row is not locked")
+	}
+	conn.MustExec("COMMIT")
+	harness.Equal(t, "forwarded as a transaction", proxy.NotMerged("transaction"), 1)
+}
