@@ -10,7 +10,11 @@ import (
 	"github.com/hotrow/hotrow/internal/sqltext"
 )
 
-var nextAutoIncrement = regexp.MustCompile(` AUTO_INCREMENT=\d+`)
+// These parts of a definition vary with the rows, and with the session's time zone.
+var (
+	nextAutoIncrement = regexp.MustCompile(` AUTO_INCREMENT=\d+`)
+	timestampDefault  = regexp.MustCompile("(` timestamp[^'\n]* DEFAULT ')[12][^']*")
+)
 
 // FingerprintSQL returns the statements whose results Fingerprint takes. In a transaction that
 // has used the table they stay true until it ends, because DDL waits for its metadata lock.
@@ -24,7 +28,7 @@ func FingerprintSQL(schema, table string) []string {
 
 // Fingerprint sums up the results of FingerprintSQL.
 func Fingerprint(results []backend.Result) string {
-	definition := string(results[0].Rows[0][1])
+	definition := timestampDefault.ReplaceAllString(string(results[0].Rows[0][1]), "$1")
 	if options := strings.LastIndex(definition, "\n)"); options >= 0 {
 		definition = definition[:options] + nextAutoIncrement.ReplaceAllString(definition[options:], "")
 	}

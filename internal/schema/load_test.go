@@ -124,6 +124,14 @@ func TestReloadSeesDefinitionsButNotRows(t *testing.T) {
 	harness.Equal(t, "triggers", known.UpdateTrigger && known.InsertTrigger, true)
 }
 
+func TestFingerprintIsTheSameInEveryZone(t *testing.T) {
+	env := harness.New(t, "CREATE TABLE t (id INT PRIMARY KEY, at TIMESTAMP(3) NOT NULL DEFAULT '2001-01-01 00:00:00')")
+	known := load(t, env, "t", nil)
+	env.Admin.MustExec("SET GLOBAL time_zone = '+05:30'")
+	defer env.Admin.MustExec("SET GLOBAL time_zone = DEFAULT")
+	harness.Equal(t, "fingerprint", load(t, env, "t", nil).Fingerprint, known.Fingerprint)
+}
+
 func TestMissingGrantIsSpelledOut(t *testing.T) {
 	env := harness.New(t, "CREATE TABLE t (id INT PRIMARY KEY)")
 	env.Hotrow = env.NewAccount("SELECT, UPDATE ON $db.t")
