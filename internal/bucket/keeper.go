@@ -1,0 +1,186 @@
+package bucket
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/hotrow/hotrow/internal/backend"
+	"github.com/hotrow/hotrow/internal/schema"
+	"github.com/hotrow/hotrow/rewrite"
+)
+
+const (
+	pollEvery     = 100 * time.Millisecond
+	pollUnsettled = 10 * time.Millisecond // while a claim waits for acknowledgements
+	reloadEvery   = time.Second
+)
+
+// keeper is the goroutine that keeps a Table in step with the registry.
+type keeper struct {
+	*Table
+	definition *schema.Table
+	layout     *Layout
+	loadedAt   time.Time
+	obstacle   error // keeps this instance from splitting rows, but not from following others
+
+	self     peer
+	joinedAt time.Time
+	beatAt   time.Time // as the last heartbeat that succeeded began
+	reported string
+}
+
+func (t *Table) keep() {
+	k := keeper{Table: t, self: peer{id: t.manager.id}}
+	for pause := time.Duration(0); sleep(t.manager.ctx, pause, t.wake); {
+		err := t.manager.registry.Do(k.step)
+		k.report(errors.Join(err, k.obstacle))
+		if pause = pollEvery; err == nil && t.sweep() {
+			pause = pollUnsettled
+		}
+	}
+	if k.layout != nil {
+		_ = t.manager.registry.Do(func(conn *backend.Conn) error { // or the others wait until it counts as dead
+			return newRegistry(k.definition).leave(conn, k.self.id)
+		})
+	}
+}
+
+func (k *keeper) report(err error) {
+	message := ""
+	if err != nil {
+		message = err.Error()
+	}
+	if message != k.reported && err != nil {
+		k.log.Error("rows of this table cannot be split", "error", err)
+	}
+	k.reported = message
+}
+
+func (k *keeper) step(conn *backend.Conn) error {
+	started := time.Now()
+	if started.Sub(k.loadedAt) > reloadEvery || k.layout == nil && k.definition == nil {
+		// A table that is locked for a while must not stop the heartbeat.
+		if err := k.load(conn); err != nil && (k.layout == nil || backend.ErrorCode(err) != mysql.ER_LOCK_WAIT_TIMEOUT) {
+			k.loadedAt = time.Time{}
+			return err
+		}
+	}
+	if k.layout == nil {
+		k.publish(nil, started)
+		k.steer(nil, nil, false)
+		return nil
+	}
+	if err := k.beat(conn, k.self.acknowledged); err != nil {
+		if k.views.peek().Layout != k.layout { // reads of totals need nothing more
+			k.views.publish(k.views.peek().next(k.layout, nil, true))
+		}
+		return err
+	}
+	return k.exchange(conn)
+}
+
+func (k *keeper) exchange(conn *backend.Conn) error {
+	claims, peers, err := newRegistry(k.definition).read(conn)
+	if err != nil {
+		return err
+	}
+	if known := k.views.peek().claims; slices.ContainsFunc(claims, func(c claim) bool { return !hasClaim(known, c.id) }) {
+		// Its owner may have seen a later definition.
+		if err := k.load(conn); err != nil || k.layout == nil {
+			return err
+		}
+	}
+	k.publish(claims, k.beatAt)
+	var acknowledged []string
+	for _, c := range claims {
+		if k.views.always(func(v *View) bool { return hasClaim(v.claims, c.id) }) && k.manager.allKnow(k.Table) {
+			acknowledged = append(acknowledged, c.id.String())
+		}
+	}
+	k.steer(claims, peers, k.obstacle == nil && time.Since(k.joinedAt) > joinGrace)
+	return k.beat(conn, acknowledged)
+}
+
+// load reads the definitions, and makes the side table if the rule wants one.
+func (k *keeper) load(conn *backend.Conn) error {
+	k.loadedAt = time.Now()
+	table, err := schema.Load(conn, k.Schema, k.Name, k.definition)
+	if err != nil && (k.isGone(err) || k.lacksSideTable(conn)) {
+		k.definition, k.layout, k.obstacle = &schema.Table{}, nil, err
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	layout, err := loadLayout(conn, table, k.layout)
+	if errors.Is(err, errOtherKey) {
+		k.definition, k.layout, k.obstacle = table, nil, err
+		return nil
+	}
+	if err == nil && (layout == nil || layout != k.layout || k.obstacle != nil || k.takeNewRule()) {
+		k.obstacle = k.provide(conn, table, layout)
+		layout, err = loadLayout(conn, table, layout)
+	}
+	if err == nil {
+		k.definition, k.layout = table, layout
+	}
+	return err
+}
+
+func (k *keeper) isGone(err error) bool {
+	code := backend.ErrorCode(err)
+	return code == mysql.ER_NO_SUCH_TABLE || code == mysql.ER_BAD_DB_ERROR
+}
+
+func (k *keeper) lacksSideTable(conn *backend.Conn) bool {
+	results, err := conn.Run(columnTypesSQL(k.Schema, SideTable(k.Name)))
+	return err == nil && len(results[0].Rows) == 0
+}
+
+func (k *keeper) provide(conn *backend.Conn, table *schema.Table, layout *Layout) error {
+	rule := k.Rule()
+	if !wantsBuckets(rule) {
+		return nil
+	}
+	if err := rewrite.CheckRule(rule, table); err != nil {
+		return err
+	}
+	if reason := rewrite.BucketObstacle(rule, table); reason != "" {
+		return errors.New(reason.Explain())
+	}
+	return provide(conn, rule, table, layout)
+}
+
+// beat writes a heartbeat if one is due, or there is something new to say.
+func (k *keeper) beat(conn *backend.Conn, acknowledged []string) error {
+	now, next := time.Now(), peer{k.self.id, wantsBuckets(k.Rule()), acknowledged}
+	if now.Sub(k.beatAt) < heartbeatEvery && next.willing == k.self.willing && slices.Equal(acknowledged, k.self.acknowledged) {
+		return nil
+	}
+	r := newRegistry(k.definition)
+	err := r.heartbeat(conn, next)
+	if backend.ErrorCode(err) == mysql.ER_NO_SUCH_TABLE { // dropped by hand, or left out of a restore
+		_, _ = conn.Run(registrySQL(k.Schema)...)
+	}
+	if err != nil {
+		return err
+	}
+	if now.Sub(k.beatAt) > trustFor {
+		k.joinedAt = now
+	}
+	k.self, k.beatAt = next, now
+	return nil
+}
+
+// publish makes known what was true at the given time or later.
+func (k *keeper) publish(claims []claim, asOf time.Time) {
+	view := k.views.peek()
+	if blind := !k.trusted(); blind || view.Layout != k.layout || !slices.Equal(view.claims, claims) {
+		k.views.publish(view.next(k.layout, claims, blind))
+	}
+	until := asOf.Add(trustFor)
+	k.trustedUntil.Store(&until)
+}

@@ -1,0 +1,179 @@
+package bucket
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/hotrow/hotrow/internal/backend"
+	"github.com/hotrow/hotrow/internal/rules"
+	"github.com/hotrow/hotrow/internal/schema"
+	"github.com/hotrow/hotrow/internal/sqltext"
+	"github.com/hotrow/hotrow/rewrite"
+)
+
+const (
+	// format is the comment of every table of this package. It changes with their meaning.
+	format = "hotrow buckets, version 1"
+
+	sidePrefix  = "_hotrow_buckets_"
+	peersTable  = "_hotrow_peers"
+	claimsTable = "_hotrow_claims"
+
+	maxTableName = 64
+)
+
+// The columns of a side table. The colon keeps them apart from the base table's in a join.
+const (
+	claimColumn  = "`hotrow:claim`"
+	slotColumn   = "`hotrow:slot`"
+	openColumn   = "`hotrow:open`"
+	writesColumn = "`hotrow:writes`" // makes a batch that adds up to nothing change its bucket
+
+	keyPrefix, deltaPrefix, roomPrefix, timePrefix = "key:", "delta:", "room:", "time:"
+)
+
+func sideColumn(prefix string, c *schema.Column) string { return sqltext.Name(prefix + c.Name) }
+
+var errOtherKey = errors.New("it was made for another primary key")
+
+// SideTable is the name of the table that holds a table's buckets.
+func SideTable(table string) string {
+	name := []rune(sidePrefix + table)
+	if len(name) <= maxTableName {
+		return string(name)
+	}
+	sum := sha256.Sum256([]byte(table))
+	return fmt.Sprintf("%s_%x", string(name[:maxTableName-9]), sum[:4])
+}
+
+// MissingGrants returns the GRANT statements that hotrow's account needs for a rule's buckets.
+func MissingGrants(grants schema.Grants, rule *rules.Rule) []string {
+	if rule.Buckets == 0 {
+		return nil
+	}
+	var missing []string
+	for _, table := range []string{SideTable(rule.Table), peersTable, claimsTable} {
+		if grant := grants.Missing(rule.Schema, table, "CREATE", "SELECT", "INSERT", "UPDATE", "DELETE"); grant != "" {
+			missing = append(missing, grant)
+		}
+	}
+	return missing
+}
+
+// Layout is one version of a table with its side table. The side table, not the rule, says
+// which columns have buckets, so that instances with different rules read the same totals.
+type Layout struct {
+	Table    *schema.Table
+	Counters []*schema.Column
+	Side     string // quoted, with its schema
+
+	times []*schema.Column
+	types map[string]string // of the side table's columns
+	join  string            // the base table as b, then the side table as s
+	on    string
+}
+
+// loadLayout returns nil if there is no side table, and known itself if that still holds.
+func loadLayout(conn *backend.Conn, table *schema.Table, known *Layout) (*Layout, error) {
+	name := SideTable(table.Name)
+	results, err := conn.Run("SELECT TABLE_COMMENT FROM information_schema.TABLES"+whereTable(table.Schema, name),
+		columnTypesSQL(table.Schema, name))
+	if err != nil || len(results[0].Rows) == 0 {
+		return nil, err
+	}
+	l := &Layout{Table: table, Side: sqltext.TableName(table.Schema, name), types: columnTypes(results[1])}
+	if found := string(results[0].Rows[0][0]); found != format {
+		return nil, fmt.Errorf("table %s is marked %q and this hotrow reads %q; run the hotrow that made it", l.Side, found, format)
+	}
+	if !l.hasKey() {
+		return nil, l.otherKey(conn)
+	}
+	l.describe()
+	if known != nil && known.Table == table && fmt.Sprint(known.types) == fmt.Sprint(l.types) {
+		return known, nil
+	}
+	return l, nil
+}
+
+func whereTable(schema, table string) string {
+	return " WHERE TABLE_SCHEMA=" + sqltext.Text(schema) + " AND TABLE_NAME=" + sqltext.Text(table)
+}
+
+func columnTypesSQL(schema, table string) string {
+	return "SELECT COLUMN_NAME, CONCAT(COLUMN_TYPE, COALESCE(CONCAT(' COLLATE ', COLLATION_NAME), ''))" +
+		" FROM information_schema.COLUMNS" + whereTable(schema, table)
+}
+
+func columnTypes(result backend.Result) map[string]string {
+	types := map[string]string{}
+	for _, row := range result.Rows {
+		types[strings.ToLower(string(row[0]))] = string(row[1])
+	}
+	return types
+}
+
+func (l *Layout) has(prefix string, c *schema.Column) bool {
+	return l.types[strings.ToLower(prefix+c.Name)] != ""
+}
+
+func (l *Layout) key() []*schema.Column { return l.Table.Keys[0] }
+
+func (l *Layout) hasKey() bool {
+	width := 0
+	for name := range l.types {
+		if strings.HasPrefix(name, keyPrefix) {
+			width++
+		}
+	}
+	return len(l.Table.Keys) > 0 && width == len(l.key()) &&
+		!slices.ContainsFunc(l.key(), func(c *schema.Column) bool { return !l.has(keyPrefix, c) })
+}
+
+// otherKey returns errOtherKey only if the side table holds nothing.
+func (l *Layout) otherKey(conn *backend.Conn) error {
+	results, err := conn.Run("SELECT 1 FROM " + l.Side + " LIMIT 1")
+	switch {
+	case err != nil:
+		return err
+	case len(results[0].Rows) > 0:
+		return fmt.Errorf("the primary key of %s changed while %s held buckets; restore the key and run hotrow settle", l.Table.Quoted, l.Side)
+	default:
+		return fmt.Errorf("run DROP TABLE %s, which is empty: %w", l.Side, errOtherKey)
+	}
+}
+
+func (l *Layout) describe() {
+	for _, c := range l.Table.Columns {
+		if l.has(deltaPrefix, c) && c.IsExactNumber() {
+			l.Counters = append(l.Counters, c)
+		} else if l.has(timePrefix, c) && rewrite.IsBucketTime(c) {
+			l.times = append(l.times, c)
+		}
+	}
+	l.on = " ON " + list(l.key(), " AND ", func(c *schema.Column) string { return "s." + sideColumn(keyPrefix, c) + "=b." + c.Quoted })
+	l.join = l.Table.Quoted + " b STRAIGHT_JOIN " + l.Side + " s FORCE INDEX (PRIMARY)" + l.on
+}
+
+// Fits reports whether a change that was planned against a table can go to these buckets.
+func (l *Layout) Fits(table *schema.Table, c *rewrite.Change) bool {
+	return table.Fingerprint == l.Table.Fingerprint &&
+		!slices.ContainsFunc(c.Additions, func(a rewrite.Addition) bool { return indexOf(l.Counters, a.Column) < 0 }) &&
+		!slices.ContainsFunc(c.Times, func(t rewrite.TimeStore) bool { return indexOf(l.times, t.Column) < 0 }) &&
+		!slices.ContainsFunc(c.Tested, func(tested *schema.Column) bool { return indexOf(l.Counters, tested) >= 0 })
+}
+
+// indexOf finds a column of another load of the same table.
+func indexOf(columns []*schema.Column, column *schema.Column) int {
+	return slices.IndexFunc(columns, func(c *schema.Column) bool { return c.Name == column.Name })
+}
+
+func list[T any](items []T, separator string, sql func(T) string) string {
+	parts := make([]string, len(items))
+	for i, item := range items {
+		parts[i] = sql(item)
+	}
+	return strings.Join(parts, separator)
+}

@@ -1,0 +1,84 @@
+package bucket
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/shopspring/decimal"
+
+	"github.com/hotrow/hotrow/internal/schema"
+)
+
+// Pin is a row's totals as they are now, to be shown in place of those of a snapshot.
+//
+// A transaction sees its own version of a base row that it wrote, beside its snapshot's version
+// of the buckets. Those do not add up if a fold came in between.
+type Pin struct {
+	where  string
+	totals []decimal.NullDecimal
+}
+
+// Pin locks a row and reads its totals.
+func (l *Layout) Pin(run Runner, where string) (Pin, error) {
+	row, err := l.lock(run, where)
+	if err != nil || row == nil {
+		return Pin{}, err
+	}
+	pin := Pin{where: where, totals: row.base}
+	for _, held := range row.holdings {
+		for i, sum := range held.sums {
+			pin.totals[i].Decimal = pin.totals[i].Decimal.Add(sum)
+		}
+	}
+	return pin, nil
+}
+
+// TotalsSQL is a SELECT that stands in for the table, with these columns and with totals for its
+// counters. It has no subquery in its list, so the server merges it and keeps using indexes.
+// If the reader needs only one row, where may say which.
+func (l *Layout) TotalsSQL(columns []*schema.Column, where string, pins []Pin) string {
+	keys := list(l.key(), ",", func(c *schema.Column) string { return "s." + sideColumn(keyPrefix, c) })
+	sums := list(l.Counters, ",", func(c *schema.Column) string {
+		return "SUM(s." + sideColumn(deltaPrefix, c) + ") " + sideColumn(deltaPrefix, c)
+	})
+	source := l.Side + " s"
+	if where != "" {
+		source = l.join + " WHERE " + where
+	}
+	selected := list(columns, ",", func(c *schema.Column) string {
+		if i := slices.Index(l.Counters, c); i >= 0 {
+			return l.totalSQL(i, pins) + " " + c.Quoted
+		}
+		return "b." + c.Quoted
+	})
+	return "SELECT " + selected + " FROM " + l.Table.Quoted + " b LEFT JOIN (SELECT " + keys + "," + sums +
+		" FROM " + source + " GROUP BY " + keys + ") s" + l.on
+}
+
+func (l *Layout) totalSQL(counter int, pins []Pin) string {
+	c := l.Counters[counter]
+	total := "b." + c.Quoted + "+COALESCE(s." + sideColumn(deltaPrefix, c) + ",0)"
+	var cases strings.Builder
+	for _, pin := range pins {
+		if pin.totals != nil && pin.totals[counter].Valid {
+			cases.WriteString(" WHEN " + pin.where + " THEN " + pin.totals[counter].Decimal.String())
+		} else if pin.totals != nil {
+			cases.WriteString(" WHEN " + pin.where + " THEN NULL")
+		}
+	}
+	if cases.Len() > 0 {
+		total = "CASE" + cases.String() + " ELSE " + total + " END"
+	}
+	switch {
+	case c.Class == schema.Decimal:
+		return fmt.Sprintf("CAST(%s AS DECIMAL(%d,%d))", total, c.Max.NumDigits(), c.Scale)
+	case c.Unsigned:
+		return "CAST(GREATEST(" + total + ",0) AS UNSIGNED)"
+	default:
+		return "CAST(" + total + " AS SIGNED)"
+	}
+}
+
+// ProbeSQL fails for an account that may not read the side table. It reads no row, and so starts no snapshot.
+func (l *Layout) ProbeSQL() string { return "SELECT * FROM " + l.Side + " LIMIT 0" }

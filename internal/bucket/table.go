@@ -1,0 +1,169 @@
+package bucket
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hotrow/hotrow/internal/backend"
+	"github.com/hotrow/hotrow/internal/rules"
+)
+
+// trustWait is how long a statement waits for the registry to be read.
+const trustWait = 3 * time.Second
+
+// ErrUnknown means that the registry cannot be reached, so any row may be split.
+var ErrUnknown = errors.New("cannot tell which rows are split into buckets; hotrow's log has the cause")
+
+// Table is one table's split rows, this instance's and the others'.
+type Table struct {
+	Schema, Name string
+
+	manager      *Manager
+	log          *slog.Logger
+	views        versions[*View] // published by the keeper
+	trustedUntil atomic.Pointer[time.Time]
+	wake         chan struct{}
+
+	mu       sync.Mutex
+	rule     *rules.Rule // nil if it has gone
+	newRule  bool
+	rows     map[string]*row // by the key text of the statements
+	splits   map[claimID]*split
+	reaping  map[claimID]bool
+	maySplit bool
+	vetoed   bool  // a live instance has no buckets in its rule
+	pause    pause // of every row
+}
+
+func newTable(m *Manager, name tableName, rule *rules.Rule) *Table {
+	t := &Table{
+		Schema: name.schema, Name: name.table, manager: m, log: m.log.With("rule", name.schema+"."+name.table),
+		wake: make(chan struct{}, 1), rule: rule,
+		rows: map[string]*row{}, splits: map[claimID]*split{}, reaping: map[claimID]bool{},
+	}
+	t.views.publish(&View{})
+	t.trustedUntil.Store(&time.Time{})
+	return t
+}
+
+func (t *Table) trusted() bool { return time.Now().Before(*t.trustedUntil.Load()) }
+
+// Hold returns the View for one statement. With ErrUnknown, the View's Layout may still serve to read totals.
+func (t *Table) Hold(patient bool) (*Held[*View], error) {
+	if t.trusted() || (patient || t.views.peek().Layout == nil) && await(trustWait, t.trusted) {
+		return t.views.hold(), nil
+	}
+	return t.views.hold(), ErrUnknown
+}
+
+// View returns the latest View, for use on behalf of statements that hold one.
+func (t *Table) View() *View { return t.views.peek() }
+
+// Rule returns the table's rule, or nil.
+func (t *Table) Rule() *rules.Rule {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.rule
+}
+
+func (t *Table) configure(rule *rules.Rule) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.rule, t.newRule = rule, true
+	for _, s := range t.splits {
+		if !wantsBuckets(rule) || rule.Buckets != len(s.slots) {
+			s.dismiss("the rule changed")
+		}
+	}
+	nudge(t.wake)
+}
+
+func (t *Table) takeNewRule() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	was := t.newRule
+	t.newRule = false
+	return was
+}
+
+// steer acts on one reading of the registry.
+func (t *Table) steer(claims []claim, peers []peer, able bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	vetoed := wantsBuckets(t.rule) && slices.ContainsFunc(peers, func(p peer) bool { return !p.willing && p.id != t.manager.id })
+	if vetoed && !t.vetoed {
+		t.log.Warn("rows are not split while another instance serves this table without buckets")
+	}
+	t.vetoed, t.maySplit = vetoed, able && !vetoed
+	layout := t.views.peek().Layout
+	for _, s := range t.splits {
+		s.steer(claims, peers, vetoed || layout != s.layout)
+	}
+	for _, c := range claims {
+		abandoned := t.splits[c.id] == nil &&
+			(c.owner == t.manager.id || !slices.ContainsFunc(peers, func(p peer) bool { return p.id == c.owner }))
+		if abandoned && !t.reaping[c.id] {
+			t.reaping[c.id] = true
+			t.manager.running.Go(func() { t.reap(layout, c) })
+		}
+	}
+}
+
+// reap retires a claim that nobody looks after.
+func (t *Table) reap(layout *Layout, c claim) {
+	if err := t.retire(layout, c); err != nil {
+		t.log.Warn("cannot fold buckets that were left behind; will try again", "error", err)
+		sleep(t.manager.ctx, time.Second, nil)
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.reaping, c.id)
+}
+
+func (t *Table) retire(layout *Layout, c claim) error {
+	defer nudge(t.wake)
+	return t.withFoldConn(func(conn *backend.Conn) error { return layout.retire(conn, c) })
+}
+
+// withFoldConn lends a connection that keeps its place in a long queue for a row's lock.
+func (t *Table) withFoldConn(work func(*backend.Conn) error) error {
+	return t.manager.folds.Do(func(conn *backend.Conn) error {
+		if _, err := conn.Run("SET innodb_lock_wait_timeout=10"); err != nil {
+			return err
+		}
+		return work(conn)
+	})
+}
+
+func (t *Table) drain(ctx context.Context) error {
+	t.mu.Lock()
+	ids := slices.Collect(maps.Keys(t.splits))
+	for _, s := range t.splits {
+		s.dismiss("drained")
+	}
+	t.mu.Unlock()
+	for _, c := range t.views.peek().claims {
+		if c.owner == t.manager.id {
+			ids = append(ids, c.id)
+		}
+	}
+	for slices.ContainsFunc(ids, t.stands) {
+		if !sleep(ctx, pollUnsettled, nil) {
+			return fmt.Errorf("buckets of %s.%s are not folded yet; nothing is lost, and hotrow settle folds them: %w", t.Schema, t.Name, ctx.Err())
+		}
+	}
+	return nil
+}
+
+func (t *Table) stands(id claimID) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.splits[id] != nil || hasClaim(t.views.peek().claims, id)
+}
