@@ -3,9 +3,12 @@ package admin
 
 import (
 	"encoding/json"
+	"errors"
 	"io"
+	"net"
 	"net/http"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -22,6 +25,9 @@ const (
 	DefaultRows = 20
 	// DefaultMinRate is the updates a second from which /suggest counts a row as hot.
 	DefaultMinRate = 10
+
+	maxHeaderBytes = 16 << 10
+	idleTimeout    = 2 * time.Minute
 )
 
 // Source is the running instance.
@@ -41,8 +47,22 @@ type Top struct {
 	Rows        []hotspot.Row `json:"rows"`
 }
 
-// Routes returns the handlers of the admin port.
-func Routes(source Source) *http.ServeMux {
+// Start serves the admin port until the returned server is closed.
+func Start(address string, source Source) (*http.Server, error) {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	server := &http.Server{
+		Handler: routes(source), MaxHeaderBytes: maxHeaderBytes,
+		ReadTimeout: requestTimeout, WriteTimeout: requestTimeout, IdleTimeout: idleTimeout,
+	}
+	go func() { _ = server.Serve(listener) }() // it retries what can pass, and otherwise ends only on Close
+	return server, nil
+}
+
+func routes(source Source) *http.ServeMux {
+	source.Query = source.oneQueryAtATime()
 	status := &statusCache{query: source.Query}
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(source.Metrics, promhttp.HandlerOpts{}))
@@ -68,6 +88,19 @@ func Routes(source Source) *http.ServeMux {
 		}
 	})
 	return mux
+}
+
+// oneQueryAtATime leaves the rest of hotrow's connections to its flushes.
+func (s Source) oneQueryAtATime() func(func(*backend.Conn) error) error {
+	var mu sync.Mutex
+	return func(work func(*backend.Conn) error) error {
+		if s.Config().Backend.User == "" {
+			return errors.New("the rules file has no backend.user")
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		return s.Query(work)
+	}
 }
 
 func (s Source) loadTable(schemaName, name string) (table *schema.Table, err error) {

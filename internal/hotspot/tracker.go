@@ -3,6 +3,7 @@
 package hotspot
 
 import (
+	"context"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -40,7 +41,7 @@ type Sample struct {
 	Schema, Table string
 	Statement     *rewrite.Statement
 	Ruled         bool
-	Merged        bool   // or queued or bucketed
+	Merged        bool   // or bucketed
 	Reason        string // for not merging
 	Transaction   Transaction
 	Latency       time.Duration
@@ -81,7 +82,7 @@ type tally struct {
 	reasons                  map[string]float64 // bounded, since reasons are constants
 }
 
-// NewTracker returns an empty Tracker, whose Tick must be called about once a second.
+// NewTracker returns an empty Tracker, to be Run.
 func NewTracker(now time.Time) *Tracker {
 	t := &Tracker{rows: map[rowID]*row{}, lastTick: now}
 	t.stride.Store(1)
@@ -169,8 +170,20 @@ func (t *Tracker) evict() {
 	delete(t.rows, victim)
 }
 
-// Tick ages the counts and fits the sampling to the traffic.
-func (t *Tracker) Tick(now time.Time) {
+// Run keeps time until ctx ends.
+func (t *Tracker) Run(ctx context.Context) {
+	for ticks := time.Tick(time.Second); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+			t.tick(time.Now())
+		}
+	}
+}
+
+// tick ages the counts and fits the sampling to the traffic.
+func (t *Tracker) tick(now time.Time) {
 	t.picks.Store(0)
 	t.stride.Store(1 + t.seen.Swap(0)/samplesPerTick)
 

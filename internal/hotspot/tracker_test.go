@@ -37,7 +37,7 @@ func TestHotRowStandsOutAmongManyInBoundedMemory(t *testing.T) {
 				picked++
 			}
 		}
-		tracker.Tick(second(tick + 1))
+		tracker.tick(second(tick + 1))
 	}
 	rows := tracker.Rows(second(10))
 	if len(rows) != maxRows || picked > 20*samplesPerTick {
@@ -61,7 +61,7 @@ func TestLightTrafficIsCountedExactlyAndFades(t *testing.T) {
 		t.Errorf("%+v", r)
 	}
 	for tick := range 5000 {
-		tracker.Tick(second(tick + 1))
+		tracker.tick(second(tick + 1))
 	}
 	if r := tracker.Rows(second(5000))[0]; r.Rate != 0 || r.PeakRate != 100 || r.MergedRatio != 0.75 {
 		t.Errorf("when idle: %+v", r)
@@ -107,7 +107,7 @@ func BenchmarkUpdate(b *testing.B) {
 	tracker := NewTracker(start)
 	for i := 0; b.Loop(); i++ {
 		if update(tracker, 1, Sample{}); i%50_000 == 0 {
-			tracker.Tick(second(1 + i/50_000))
+			tracker.tick(second(1 + i/50_000))
 		}
 	}
 }
