@@ -10,7 +10,7 @@ GO_TEST = HOTROW_BINARY="$(CURDIR)/bin/hotrow-race" go test -race -count=1 $(ARG
 .PHONY: build build-race test test-clients lint demo bench dist clean
 
 build:
-	CGO_ENABLED=0 go build -o bin/hotrow ./cmd/hotrow
+	go build -o bin/hotrow ./cmd/hotrow
 
 build-race:
 	go build -race -o bin/hotrow-race ./cmd/hotrow
@@ -19,6 +19,7 @@ test: build-race
 	$(GO_TEST) $(PACKAGES)
 
 test-clients: build-race
+	npm install --prefix test/clients/testdata --no-package-lock --no-audit --no-fund --ignore-scripts
 	$(GO_TEST) -tags clients ./test/clients
 
 lint:
@@ -26,10 +27,10 @@ lint:
 	go vet -tags clients ./...
 
 demo: build
-	@CGO_ENABLED=0 go run ./test/demo bin/hotrow $(ARGS)
+	@go run ./test/demo bin/hotrow $(ARGS)
 
 bench: build
-	@CGO_ENABLED=0 go run ./test/compare $(ARGS)
+	@go run ./test/compare $(ARGS)
 
 dist:
 	deploy/dist.sh
