@@ -110,7 +110,7 @@ func (r Report) Print(out io.Writer) error {
 	row := func(name string, cell func(Result) string) {
 		fmt.Fprintf(table, "%-12s\t%s\t%s\t\n", name, cell(r.Direct), cell(r.Hotrow))
 	}
-	fmt.Fprint(table, "\tdirect\throtrow\t\n")
+	fmt.Fprint(table, "\tdirect\thotrow\t\n")
 	row("per second", func(r Result) string { return Whole(r.PerSecond) })
 	row("p50", func(r Result) string { return Short(r.P50Millis) + " ms" })
 	row("p99", func(r Result) string { return Short(r.P99Millis) + " ms" })
