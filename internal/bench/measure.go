@@ -75,16 +75,22 @@ func Measure(ctx context.Context, plan Plan, connect func() (Client, error)) (Re
 		}
 	}
 
-	from := time.Now().Add(plan.Warmup)
-	r := &run{from: from, until: from.Add(plan.Duration)}
+	r := &run{}
 	var group sync.WaitGroup
-	for _, client := range clients {
-		group.Go(func() {
-			if err := r.loop(client); err != nil {
-				fail(err)
-			}
-		})
+	startAll := func(work func(Client) error) {
+		for _, client := range clients {
+			group.Go(func() {
+				if err := work(client); err != nil {
+					fail(err)
+				}
+			})
+		}
 	}
+	startAll(r.prime)
+	group.Wait()
+	r.from = time.Now().Add(plan.Warmup)
+	r.until = r.from.Add(plan.Duration)
+	startAll(r.loop)
 	if plan.Progress != nil {
 		r.report(ctx, plan.Progress)
 	}
@@ -96,34 +102,42 @@ func Measure(ctx context.Context, plan Plan, connect func() (Client, error)) (Re
 	}, context.Cause(ctx)
 }
 
+// prime pays, before the clock starts, for whatever a connection's first operation costs.
+func (r *run) prime(client Client) error {
+	_, err := r.operate(client)
+	return err
+}
+
+func (r *run) operate(client Client) (done bool, err error) {
+	units, err := client.Operate()
+	if errors.Is(err, ErrRetry) {
+		r.retries.Add(1)
+		return false, nil
+	}
+	if err == nil {
+		r.operations.Add(1)
+		r.acknowledged.Add(units)
+	}
+	return err == nil, err
+}
+
 func (r *run) loop(client Client) error {
 	for start := time.Now(); start.Before(r.until); {
-		units, err := client.Operate()
-		end := time.Now()
-		switch {
-		case errors.Is(err, ErrRetry):
-			r.retries.Add(1)
-		case err != nil:
+		done, err := r.operate(client)
+		if err != nil {
 			return err
-		default:
-			r.record(units, start, end)
+		}
+		end := time.Now()
+		if done && !end.Before(r.from) {
+			// An answer after the window still counts for latency, or the slowest would be left out.
+			r.latency.add(end.Sub(start))
+			if end.Before(r.until) {
+				r.inWindow.Add(1)
+			}
 		}
 		start = end
 	}
 	return nil
-}
-
-func (r *run) record(units int64, start, end time.Time) {
-	r.operations.Add(1)
-	r.acknowledged.Add(units)
-	if end.Before(r.from) {
-		return
-	}
-	// An answer after the window still counts for latency, or the slowest would be left out.
-	r.latency.add(end.Sub(start))
-	if end.Before(r.until) {
-		r.inWindow.Add(1)
-	}
 }
 
 func (r *run) report(ctx context.Context, progress func(time.Duration, float64)) {

@@ -15,8 +15,9 @@ import (
 	"github.com/hotrow/hotrow/internal/bench"
 )
 
-const sysbenchScript = `function thread_init() connection = sysbench.sql.driver():connect() end
-function event() connection:query("` + bench.Increment + `") end
+// Each thread makes one update before the clock starts, as bench.Measure's clients do.
+const sysbenchScript = `function event() connection:query("` + bench.Increment + `") end
+function thread_init() connection = sysbench.sql.driver():connect(); event() end
 `
 
 var sysbenchReport = regexp.MustCompile(`(?s)transactions: +(\d+) +\(([\d.]+) per sec.*99th percentile: +([\d.]+)`)
@@ -45,6 +46,7 @@ func (h heat) sysbench(ctx context.Context, target bench.Target, duration time.D
 	}
 	r := bench.Result{P50Millis: math.NaN()}
 	_, err = fmt.Sscan(match[1]+" "+match[2]+" "+match[3], &r.Operations, &r.PerSecond, &r.P99Millis)
+	r.Operations += int64(h.clients)
 	r.Acknowledged = r.Operations
 	return r, err
 }
