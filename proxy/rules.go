@@ -43,7 +43,7 @@ func (s *Server) Reload(config *rules.Config) error {
 	if next.backendTLS, err = certs.ForBackend(config.Backend.TLS); err != nil {
 		return err
 	}
-	s.pool.UseTLS(next.backendTLS)
+	s.pool.Use(config.Backend, next.backendTLS)
 	for i := range config.Rules {
 		r, err := s.ruleFor(&config.Rules[i], previous)
 		if err != nil {

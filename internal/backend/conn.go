@@ -49,6 +49,7 @@ type Conn struct {
 	MariaDB bool
 
 	client  *client.Conn
+	user    string
 	zone    string
 	broken  bool
 	retired bool
@@ -111,7 +112,7 @@ func login(socket net.Conn, config rules.Backend, tlsConfig *tls.Config) (*Conn,
 			return errors.Join(c.SetCollation("utf8mb4_general_ci"),
 				c.SetCapability(mysql.CLIENT_MULTI_STATEMENTS), c.SetCapability(mysql.CLIENT_MULTI_RESULTS))
 		})
-	return &Conn{client: c, MariaDB: greeting.MariaDB}, err
+	return &Conn{client: c, user: config.User, MariaDB: greeting.MariaDB}, err
 }
 
 func (c *Conn) configure() error {

@@ -21,8 +21,7 @@ var errBusy = errors.New("all of limits.backend_connections are busy")
 
 // Pool lends a bounded number of connections.
 type Pool struct {
-	config rules.Backend
-	tls    atomic.Pointer[tls.Config]
+	target atomic.Pointer[target]
 	slots  chan struct{}
 
 	mu       sync.Mutex
@@ -31,15 +30,28 @@ type Pool struct {
 	failedAt time.Time
 }
 
+// target is where and how new connections log in.
+type target struct {
+	config rules.Backend
+	tls    *tls.Config
+}
+
 // NewPool returns a Pool that connects on demand.
 func NewPool(config rules.Backend, tlsConfig *tls.Config, size int) *Pool {
-	p := &Pool{config: config, slots: make(chan struct{}, size)}
-	p.UseTLS(tlsConfig)
+	p := &Pool{slots: make(chan struct{}, size)}
+	p.target.Store(&target{config, tlsConfig})
 	return p
 }
 
-// UseTLS sets how new connections are secured.
-func (p *Pool) UseTLS(config *tls.Config) { p.tls.Store(config) }
+// Use sets how connections log in from now on. Those of another account are not lent again.
+func (p *Pool) Use(config rules.Backend, tlsConfig *tls.Config) {
+	if p.target.Swap(&target{config, tlsConfig}).config != config {
+		p.CloseIdle()
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.failedAt = time.Time{}
+	}
+}
 
 // Size is the most connections that the Pool opens.
 func (p *Pool) Size() int { return cap(p.slots) }
@@ -53,8 +65,9 @@ func (p *Pool) Get() (*Conn, error) {
 	}
 	conn, err := p.takeIdle()
 	if conn == nil && err == nil {
-		if conn, err = connect(p.config, p.tls.Load()); err != nil {
-			err = fmt.Errorf("logging in to %s as %q: %w", p.config.Address, p.config.User, err)
+		to := p.target.Load()
+		if conn, err = connect(to.config, to.tls); err != nil {
+			err = fmt.Errorf("logging in to %s as %q: %w", to.config.Address, to.config.User, err)
 			p.mu.Lock()
 			p.failure, p.failedAt = err, time.Now()
 			p.mu.Unlock()
