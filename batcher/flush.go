@@ -157,9 +157,9 @@ func (f *flush) plan() {
 		}
 		p.lookup = f.batch.Lookup(p.row.where)
 		for i := range p.members {
-			m, added := &p.members[i], false
-			m.step, added = f.batch.Add(p.lookup, m.ticket.Update)
-			m.verdict = rewrite.Verdict{Later: !added}
+			m := &p.members[i]
+			step, added := f.batch.Add(p.lookup, m.ticket.Update)
+			m.step, m.verdict = step, rewrite.Verdict{Later: !added}
 		}
 	}
 }

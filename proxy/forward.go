@@ -80,7 +80,7 @@ func (s *session) foresee(st *statement) error {
 	s.proofs.doubtful = s.proofs.doubtful || st.update == nil
 	switch st.Verb {
 	case sqltext.Select:
-		st.effects.touches = !s.transaction.fresh() || !readsVariablesOnly(st.sql)
+		st.effects.touches = s.autocommits() || !s.transaction.fresh() || !readsVariablesOnly(st.sql)
 	case sqltext.SetAutocommit:
 		st.effects.touches = false
 	case sqltext.Begin:

@@ -90,7 +90,7 @@ func (s *session) continueTransaction(st *statement) (bool, error) {
 		if err := s.release(); err != nil {
 			return false, err
 		}
-	case st.Verb == sqltext.Begin && !t.doomed && t.lastMerged && s.mayHoldBegin(st):
+	case st.Verb == sqltext.Begin && s.mayHoldBegin(st):
 		t.heldBegin, t.touched, st.outcome = true, false, outcomeHeld
 		return true, s.answerOK(st, wire.OK{}, false)
 	}
@@ -110,10 +110,10 @@ func (t *transaction) takeDoom() error {
 }
 
 // mayHoldBegin reports whether a BEGIN would do nothing but open a transaction.
-// Current settings mean that no LOCK TABLES has come since the last hold.
+// Whatever could make it do more, such as LOCK TABLES, has cleared lastMerged.
 func (s *session) mayHoldBegin(st *statement) bool {
-	return s.settings.current && !s.settings.oneShot && !s.inTransaction() && len(s.proofs.tables) > 0 &&
-		isPlain(st, "BEGIN", "START", "TRANSACTION", "WORK")
+	t := &s.transaction
+	return t.lastMerged && !t.doomed && !s.inTransaction() && isPlain(st, "BEGIN", "START", "TRANSACTION", "WORK")
 }
 
 // commitHeld lets the held update join a batch, and answers COMMIT when that has committed.

@@ -28,10 +28,12 @@ func (s *session) connect() error {
 	deadline := time.Now().Add(s.server.config.Limits.HandshakeTimeout)
 	ctx, cancel := context.WithDeadline(context.Background(), deadline)
 	defer cancel()
-	var err error
-	if s.backend, err = backend.Dial(ctx, s.server.config.Backend.Address); err != nil {
+	socket, err := backend.Dial(ctx, s.server.config.Backend.Address)
+	if err != nil {
 		return s.unreachable(err)
 	}
+	s.backend = socket
+	s.toServer.Store(&socket)
 	if err := errors.Join(s.backend.SetDeadline(deadline), s.client.SetDeadline(deadline)); err != nil {
 		return err
 	}

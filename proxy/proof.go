@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"bytes"
+	"maps"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -42,9 +43,11 @@ func (s *session) expireProofs(now time.Time) {
 	if now.Before(p.expires) {
 		return
 	}
-	if p.doubtful || len(p.tables) >= maxProofs {
+	if p.doubtful || s.settings.obstacle != "" || len(p.tables) >= maxProofs {
 		s.forgetSettings()
 	}
+	// A refusal can end without the session's doing, as when the server stops being read-only.
+	maps.DeleteFunc(p.tables, func(_ *rule, reason rewrite.Reason) bool { return reason != "" })
 	clear(p.shapes)
 	p.expires, p.doubtful = now.Add(proofLifetime), false
 }

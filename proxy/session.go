@@ -41,6 +41,7 @@ type session struct {
 	interrupted chan struct{} // by KILL QUERY
 	gone        chan struct{} // closed by hangUp
 	hangUpOnce  sync.Once
+	toServer    atomic.Pointer[net.Conn] // the server's socket, under any TLS
 	responses   sync.WaitGroup
 
 	busy bool // an exchange has not been awaited yet; the command goroutine's own
@@ -158,6 +159,9 @@ func (s *session) hangUp() {
 		close(s.gone)
 		_ = s.socket.Close()
 	})
+	if socket := s.toServer.Load(); socket != nil {
+		_ = (*socket).Close()
+	}
 }
 
 func (s *session) close() {
@@ -165,9 +169,6 @@ func (s *session) close() {
 		s.finishResponses()
 	}
 	s.hangUp()
-	if s.backend != nil {
-		_ = s.backend.Close()
-	}
 	s.responses.Wait()
 	s.statement.leaveRow(false)
 	s.transaction.forget()

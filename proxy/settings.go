@@ -173,7 +173,7 @@ func (set *settings) pingInterval() time.Duration {
 }
 
 func (s *session) forgetSettings() {
-	s.settings.current = false
+	s.settings.current, s.transaction.lastMerged = false, false
 	s.proofs.forget()
 }
 

@@ -1,0 +1,47 @@
+package transactions
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/go-mysql-org/go-mysql/client"
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/hotrow/hotrow/test/harness"
+)
+
+// replies runs a script, and returns the count and the transaction flags of each reply.
+func replies(t *testing.T, at harness.Endpoint, script []string) []string {
+	t.Helper()
+	conn, err := client.Connect(at.Address, at.Account.User, at.Account.Password, at.Schema)
+	harness.Must(t, err)
+	defer conn.Close()
+	var seen []string
+	for _, statement := range script {
+		result, err := conn.Execute(statement)
+		harness.Must(t, err)
+		flags := result.Status & (mysql.SERVER_STATUS_IN_TRANS | mysql.SERVER_STATUS_AUTOCOMMIT)
+		seen = append(seen, fmt.Sprintf("%s: %d rows, flags %b", statement, result.AffectedRows, flags))
+	}
+	return seen
+}
+
+func TestStatusFlagsAreTheServers(t *testing.T) {
+	t.Parallel()
+	env := newShop(t, 1000)
+	proxy := env.Serve(alwaysMerge)
+	script := []string{
+		"BEGIN", sell, "COMMIT", "BEGIN", sell, "ROLLBACK", "BEGIN", "COMMIT", "BEGIN", "DO 0", sell, "COMMIT",
+		"SET autocommit = 0", sell, "COMMIT", "DO 0", sell, "ROLLBACK", sell, "COMMIT", sell, "SET autocommit = 1",
+		"BEGIN", sell, "COMMIT AND CHAIN", sell, "COMMIT", sell,
+	}
+	want := replies(t, env.Direct, script)
+	soldDirectly := 1000 - stock(env)
+	for i, got := range replies(t, proxy.Endpoint, script) {
+		harness.Equal(t, fmt.Sprint("reply ", i), got, want[i])
+	}
+	harness.Equal(t, "sold", 1000-stock(env), 2*soldDirectly)
+	if merged := proxy.Statements("merged"); merged < 5 {
+		t.Errorf("%d statements merged", merged)
+	}
+}
