@@ -12,7 +12,10 @@ import (
 	"github.com/hotrow/hotrow/internal/value"
 )
 
-const maxProbesPerRow = 256
+const (
+	maxProbesPerRow = 256
+	stepsPerChunk   = 64
+)
 
 // Batch works out what a group of updates does when run one after another.
 //
@@ -24,7 +27,7 @@ type Batch struct {
 	lookups []*Lookup
 	rows    []*row
 
-	probes  []int // the storage of every Step.probes
+	probes  []int // the chunk that Step.probes are cut from
 	scratch []byte
 }
 
@@ -100,6 +103,9 @@ func (b *Batch) Add(l *Lookup, u *Update) (Step, bool) {
 				l.columns = append(l.columns, column)
 			}
 		}
+	}
+	if most := len(p.probes) + len(p.overwrites) + len(p.inserts); cap(b.probes)-len(b.probes) < most {
+		b.probes = make([]int, 0, most*stepsPerChunk)
 	}
 	first := len(b.probes)
 	for i := range p.probes {

@@ -30,6 +30,7 @@ type condition struct {
 	op          opcode.Op // a comparison, IsNull, LogicAnd or LogicOr
 	negated     bool
 	inList      bool // a comparison that IN or BETWEEN makes
+	telling     bool // see compiler.telling
 	left, right *expression
 	terms       []*condition
 	constants   []value.Value // at the root of a CHECK: the values of its slots

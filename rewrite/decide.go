@@ -33,10 +33,14 @@ func (b *Batch) Decide(step Step) Verdict {
 	}
 	matched, reason := u.testGuards(r.after)
 	for i, probe := range step.probes {
-		if passed := step.lookup.answers[probe]; i < len(p.probes) {
-			matched = matched && passed
-		} else if !passed {
+		switch {
+		case step.lookup.answers[probe]:
+		case i >= len(p.probes):
 			reason = reasonValue
+		case p.probes[i].telling:
+			reason = reasonImpossibleWhere
+		default:
+			matched = false
 		}
 	}
 	if reason != "" || !matched {
@@ -52,6 +56,9 @@ func (u *Update) decideMissing() Verdict {
 	if !u.storedNumbersFit(u.plan.key) {
 		return Verdict{Reason: reasonValue}
 	}
+	if slices.ContainsFunc(u.plan.probes, func(p probe) bool { return p.telling }) {
+		return Verdict{Reason: reasonImpossibleWhere}
+	}
 	nulls := slices.Repeat([]number{{null: true}}, len(u.plan.table.Columns))
 	_, reason := u.testGuards(nulls)
 	return Verdict{Reason: reason}
@@ -63,7 +70,7 @@ func (u *Update) testGuards(numbers []number) (matched bool, reason Reason) {
 	for _, guard := range u.plan.guards {
 		if v.truth(guard) != isTrue {
 			matched = false
-			if guard.isConstant() {
+			if v.mayBeImpossible(guard) {
 				reason = reasonImpossibleWhere
 			}
 		}

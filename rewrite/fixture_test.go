@@ -134,6 +134,7 @@ var ruledFixtures = func() map[string]ruledFixture {
 		newRuledFixture("listed", plain, func(r *rules.Rule, _ *schema.Table) { r.Keys = [][]string{{"7"}, {"8"}} }),
 		newRuledFixture("audited", plain, func(_ *rules.Rule, t *schema.Table) { t.UpdateTrigger = true }),
 		newRuledFixture("heap", plain, func(_ *rules.Rule, t *schema.Table) { t.InnoDB = false }),
+		newRuledFixture("maria", plain+", m int", func(_ *rules.Rule, t *schema.Table) { t.MariaDB, t.Columns[1].Indexed = true, true }),
 		newRuledFixture("capped", plain+", cap int, odd int :ruled", func(_ *rules.Rule, t *schema.Table) {
 			t.Checks = []string{"((`n` >= -(1)) and (`n` <= `cap`))", "((`odd` % 2) = 1)"}
 		}),

@@ -35,6 +35,9 @@ func (a *argument) digits() (digits, bool) {
 	if !a.IsText() && (a.Kind < value.Integer || a.Kind > value.Double) {
 		return digits{}, false
 	}
+	if a.Bound && a.minuses > 0 { // MySQL may give -? an unsigned type, which then overflows
+		return digits{}, false
+	}
 	text, negative := bytes.CutPrefix(a.Data, []byte("-"))
 	whole, fraction, _ := bytes.Cut(text, []byte("."))
 	if len(whole)+len(fraction) == 0 || len(whole) > maxDigits || len(fraction) > maxDigits || !allDigits(whole) || !allDigits(fraction) {
@@ -141,7 +144,7 @@ func (a *argument) number() (number, bool) {
 	case len(d.whole) > maxInt64Digits && !n.inRange():
 		n.math = unsignedMath
 		return n, a.minuses == 0 && n.inRange()
-	case a.Kind == value.Unsigned && a.minuses == 0:
+	case a.Kind == value.Unsigned:
 		n.math, n.maybeSigned = unsignedMath, true
 	}
 	return n, true

@@ -15,6 +15,7 @@ type Reason string
 
 const (
 	reasonSyntax          Reason = "syntax"
+	reasonCharset         Reason = "charset"
 	reasonHint            Reason = "hint"
 	reasonTooLong         Reason = "too_long"
 	reasonNotOneRow       Reason = "not_one_row"
@@ -41,6 +42,7 @@ const (
 
 var explanations = map[Reason]string{
 	reasonSyntax:          "it is not a single UPDATE or upsert in syntax that hotrow reads",
+	reasonCharset:         "it is in a character set that hotrow does not read",
 	reasonHint:            "it has an executable comment, a hint or a modifier such as IGNORE",
 	reasonTooLong:         "it is longer than hotrow inspects",
 	reasonNotOneRow:       "it does not pick one row of one table by equality on a whole primary or unique key",
@@ -62,7 +64,7 @@ var explanations = map[Reason]string{
 	reasonMayBeUnchanged:  "only the server can tell whether it changes the row",
 	reasonSchemaChanged:   "the table was altered",
 	reasonUnknownColumn:   "it names a column that the table does not have",
-	reasonImpossibleWhere: "its WHERE cannot hold for any row",
+	reasonImpossibleWhere: "the server may find that its WHERE cannot hold for any row",
 }
 
 // Explain puts a Reason from this package into words.

@@ -61,7 +61,7 @@ func (s *Statement) Scan(sql []byte, settings *Settings) Reason {
 		beforePrevious, previous = previous, token
 	}
 	if !inRepertoire(s.Shape, settings.Repertoire) {
-		return reasonSyntax
+		return reasonCharset
 	}
 	return ""
 }
@@ -133,6 +133,7 @@ func (s *Statement) Fill(prepared *Statement, params []value.Value) {
 	for _, v := range prepared.Values {
 		if v.Kind == value.Placeholder && len(params) > 0 {
 			v, params = params[0], params[1:]
+			v.Bound = true
 		}
 		s.Values = append(s.Values, v)
 	}

@@ -18,6 +18,7 @@ type probe struct {
 	operator string // with what opens a list
 	operands []operand
 	closing  string
+	telling  bool // see compiler.telling
 }
 
 var (
@@ -37,16 +38,18 @@ func (c *compiler) where(node ast.ExprNode) {
 	for i, term := range terms {
 		equalities[i] = c.equality(term)
 	}
-	used := c.findKey(equalities)
+	used, telling := c.findKey(equalities), c.telling(terms)
 	for i, term := range terms {
 		if slices.Contains(used, i) {
 			continue
 		}
 		if p, ok := c.probe(term); ok {
+			p.telling = telling[i]
 			c.probes = append(c.probes, p)
 			c.tested = append(c.tested, p.column)
 			c.zoned = c.zoned || p.column.IsTemporal() && len(p.operands) > 0
 		} else if guard := c.condition(term, false); guard != nil {
+			guard.telling = telling[i]
 			c.guards = append(c.guards, guard)
 		} else {
 			c.refuse(reasonCondition)

@@ -50,7 +50,7 @@ func Load(conn *backend.Conn, schema, name string, known *Table) (*Table, error)
 	if err != nil {
 		return nil, err
 	}
-	t := &Table{Schema: schema, Name: name, Quoted: sqltext.TableName(schema, name)}
+	t := &Table{Schema: schema, Name: name, Quoted: sqltext.TableName(schema, name), MariaDB: conn.MariaDB}
 	t.InsertsGranted = grants.Allow("INSERT", schema, name)
 
 	defer conn.Rollback()

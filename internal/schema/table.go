@@ -98,6 +98,7 @@ type Table struct {
 	UniqueIndexes int      // usable or not
 	Checks        []string // the expressions of CHECK constraints
 
+	MariaDB        bool // is the server that has it
 	InnoDB         bool // and a plain table: no view, no system versioning
 	UpdateTrigger  bool
 	InsertTrigger  bool

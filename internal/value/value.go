@@ -21,8 +21,9 @@ const (
 
 // Value is a typed value. Data belongs to whoever produced it.
 type Value struct {
-	Kind Kind
-	Data []byte
+	Kind  Kind
+	Bound bool // it fills a ? of a prepared statement
+	Data  []byte
 }
 
 // IsText reports whether v is a string in the connection's character set.
