@@ -1,7 +1,10 @@
 // Package sqltext reads and writes SQL at the level of tokens, without a grammar.
 package sqltext
 
-import "bytes"
+import (
+	"bytes"
+	"slices"
+)
 
 // Syntax is the part of sql_mode that moves the boundaries of tokens.
 type Syntax struct {
@@ -40,14 +43,7 @@ func (t Token) Is(upper string) bool {
 }
 
 // IsAny reports whether t is one of the given keywords or symbols.
-func (t Token) IsAny(upper ...string) bool {
-	for _, candidate := range upper {
-		if t.Is(candidate) {
-			return true
-		}
-	}
-	return false
-}
+func (t Token) IsAny(upper ...string) bool { return slices.ContainsFunc(upper, t.Is) }
 
 // IsName reports whether t could name a schema, table or column.
 func (t Token) IsName() bool { return t.Kind == Word || t.Kind == QuotedName }

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"compress/zlib"
+	"errors"
 	"io"
 	"sync"
 	"sync/atomic"
@@ -56,7 +57,7 @@ func (c *Compressed) Read(p []byte) (int, error) {
 		}
 	}
 	n, err := c.plain.Read(p)
-	if c.plain.N == 0 && err == io.EOF {
+	if c.plain.N == 0 && errors.Is(err, io.EOF) {
 		err = nil
 	}
 	return n, err

@@ -3,6 +3,7 @@ package wire
 import (
 	"bytes"
 	"encoding/binary"
+	"slices"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 )
@@ -88,5 +89,5 @@ func PasswordlessLogin(user string) []byte {
 	payload := make([]byte, loginFixedSize)
 	binary.LittleEndian.PutUint32(payload, flags)
 	payload[8] = 45 // utf8mb4_general_ci, which every supported server has
-	return append(payload, user+"\x00\x00"+mysql.AUTH_NATIVE_PASSWORD+"\x00"...)
+	return slices.Concat(payload, []byte(user+"\x00\x00"+mysql.AUTH_NATIVE_PASSWORD+"\x00"))
 }

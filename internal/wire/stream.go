@@ -66,9 +66,10 @@ func (s *Stream) Next(want int) (Packet, error) {
 	return Packet{Seq: s.buf[start-1], Size: size, Head: s.buf[start:end:end]}, nil
 }
 
-// Pass forwards the packet that Next returned and those that continue it.
+// Pass forwards the packet that Next returned and those that continue it, numbered on from the
+// first: inside compressed frames, MariaDB's client gives them all the number 0.
 func (s *Stream) Pass() error {
-	_, err := s.consume(true, nil)
+	_, err := s.PassAs(s.buf[s.next+3])
 	return err
 }
 

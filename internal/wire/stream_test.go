@@ -87,6 +87,17 @@ func TestStreamAtEveryBoundary(t *testing.T) {
 	}
 }
 
+func TestPassNumbersTheRestOfAPayload(t *testing.T) {
+	payload := pattern(mysql.MaxPayloadLen)
+	var out bytes.Buffer
+	s := NewStream(bytes.NewReader(AppendPacket(AppendPacket(nil, 0, payload), 0, nil)), &out)
+	next(t, s, 0)
+	check(t, errors.Join(s.Pass(), s.Flush()))
+	if !bytes.Equal(out.Bytes(), framed(0, payload)) {
+		t.Error("the copy differs")
+	}
+}
+
 func TestPassWithHead(t *testing.T) {
 	rest := pattern(3 * largeBufferSize)
 	var out bytes.Buffer
