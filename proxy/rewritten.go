@@ -55,7 +55,7 @@ func (s *session) rewrittenCommand(st *statement, sql []byte) ([]byte, *wire.Ret
 		if err != nil {
 			return nil, nil, err
 		}
-		return wire.AppendCommand(nil, mysql.COM_QUERY, string(sql), s.caps), wire.NewRetyper(s.caps, false, original.PreparedColumns(), nil), nil
+		return wire.AppendCommand(nil, mysql.COM_QUERY, string(sql), s.caps), wire.NewRetyper(false, original.PreparedColumns(), nil), nil
 	}
 	if known.standIn == nil || !bytes.Equal(known.standIn.sql, sql) {
 		if err := s.prepareStandIn(known, sql); err != nil {
@@ -71,7 +71,7 @@ func (s *session) rewrittenCommand(st *statement, sql []byte) ([]byte, *wire.Ret
 	// The client would fetch from its own statement. The server, too, may send the rows instead of opening a cursor.
 	const flagsAt, cursorFlags = 5, 0x07
 	payload[flagsAt] &^= cursorFlags
-	return wire.AppendPacket(nil, 0, payload), wire.NewRetyper(s.caps, true, known.standIn.original, known.standIn.columns), nil
+	return wire.AppendPacket(nil, 0, payload), wire.NewRetyper(true, known.standIn.original, known.standIn.columns), nil
 }
 
 func (s *session) prepareStandIn(known *prepared, sql []byte) error {

@@ -15,7 +15,6 @@ var errRowTooLarge = errors.New("a row of a rewritten read is 16 MiB or larger")
 // Retyper makes the result of a rewritten statement look like that of the original, whose
 // columns hold the same values under other definitions and, for numbers, other types.
 type Retyper struct {
-	caps           Capabilities
 	binary         bool
 	wanted, actual [][]byte // column definitions
 
@@ -34,8 +33,8 @@ type columnType struct {
 
 // NewRetyper takes the definitions of the original statement, and any of the rewritten
 // one that the server has sent already and so may leave out.
-func NewRetyper(caps Capabilities, binaryRows bool, wanted, actual [][]byte) *Retyper {
-	return &Retyper{caps: caps, binary: binaryRows, wanted: wanted, actual: actual}
+func NewRetyper(binaryRows bool, wanted, actual [][]byte) *Retyper {
+	return &Retyper{binary: binaryRows, wanted: wanted, actual: actual}
 }
 
 // Append appends the next packet of the response, given with its header, as the client must see it.

@@ -1,0 +1,154 @@
+package batcher
+
+import (
+	"log/slog"
+	"testing"
+	"time"
+
+	"github.com/hotrow/hotrow/internal/backend"
+	"github.com/hotrow/hotrow/internal/catalog"
+	"github.com/hotrow/hotrow/internal/certs"
+	"github.com/hotrow/hotrow/internal/metrics"
+	"github.com/hotrow/hotrow/internal/rules"
+	"github.com/hotrow/hotrow/internal/schema"
+	"github.com/hotrow/hotrow/rewrite"
+	"github.com/hotrow/hotrow/test/harness"
+)
+
+func TestMain(m *testing.M) { harness.Main(m) }
+
+const (
+	takeFromFirst  = "UPDATE sku SET stock = stock - 2 WHERE id = 1 AND stock >= 2"
+	takeFromSecond = "UPDATE sku SET stock = stock - 2 WHERE id = 2 AND stock >= 2"
+)
+
+type fixture struct {
+	*harness.Env
+	t      *testing.T
+	lane   *Lane
+	server string
+}
+
+func newFixture(t *testing.T, limits rules.Limits) *fixture {
+	t.Parallel()
+	env := harness.New(t, "CREATE TABLE sku (id INT PRIMARY KEY, stock TINYINT NOT NULL)", "INSERT INTO sku VALUES (1, 5), (2, 5)")
+	tlsConfig, err := certs.ForBackend(rules.BackendTLS{})
+	harness.Must(t, err)
+	pool := backend.NewPool(rules.Backend{Address: env.Direct.Address, User: env.Hotrow.User, Password: env.Hotrow.Password}, tlsConfig, 4)
+	t.Cleanup(pool.CloseIdle)
+	rule := &rules.Rule{
+		Schema: env.Schema, Table: "sku", Columns: []string{"stock"}, Ack: rules.AckCommit, Flush: rules.Flush{MaxDelta: 1000, MaxRows: 32},
+	}
+	log := slog.New(slog.DiscardHandler)
+	entry := catalog.NewEntry(rule, pool, metrics.New(), log)
+	harness.Must(t, entry.Load())
+	return &fixture{Env: env, t: t, lane: New(pool, limits, log).Lane(entry, nil), server: env.Admin.Text("SELECT " + backend.ServerIdentitySQL)}
+}
+
+func (f *fixture) ticket(sql string) *Ticket {
+	var scanned rewrite.Statement
+	settings, ticket := &rewrite.Settings{Repertoire: schema.Unicode}, NewTicket(&rewrite.Update{}, 0)
+	harness.Equal(f.t, "reason to forward", scanned.Scan([]byte(sql), settings), "")
+	plan := new(rewrite.Cache).Template(scanned.Shape).Plan(f.lane.entry.Rule, f.lane.entry.Table())
+	harness.Equal(f.t, "reason to forward", plan.Bind(ticket.Update, scanned.Values, settings), "")
+	ticket.Server = f.server
+	return ticket
+}
+
+// occupy keeps a row busy, so that what is submitted next lands in one batch.
+func (f *fixture) occupy(sql string) *Ticket {
+	ticket := f.ticket(sql)
+	harness.Equal(f.t, "passed at once", f.lane.TryPass(ticket), true)
+	return ticket
+}
+
+func (f *fixture) submit(sql string, merge bool) *Ticket {
+	ticket := f.ticket(sql)
+	harness.Equal(f.t, "queued", f.lane.Submit(ticket, merge, time.Now()), true)
+	return ticket
+}
+
+func (f *fixture) expect(ticket *Ticket, want Outcome) {
+	f.t.Helper()
+	select {
+	case got := <-ticket.Outcome():
+		harness.Equal(f.t, "outcome", got, want)
+	case <-time.After(harness.Patience):
+		f.t.Fatal("the ticket had no outcome")
+	}
+}
+
+func (f *fixture) expectStock(want string) {
+	f.t.Helper()
+	harness.Equal(f.t, "stock", f.Admin.Text("SELECT GROUP_CONCAT(stock ORDER BY id) FROM sku"), want)
+}
+
+var (
+	roomy   = rules.Limits{RowQueue: 100, RowConcurrency: 2}
+	sold    = Outcome{Verdict: rewrite.Verdict{Matched: true, Changed: true}}
+	soldOut = Outcome{}
+	passes  = Outcome{Turn: Pass}
+)
+
+func TestBatchDecidesInOrderAndHandsBackOnlyTheFaulty(t *testing.T) {
+	f := newFixture(t, roomy)
+	first := f.occupy(takeFromFirst)
+	harness.Equal(t, "a second passed at once", f.lane.TryPass(f.ticket(takeFromFirst)), false)
+	a, overflows := f.submit(takeFromFirst, true), f.submit("UPDATE sku SET stock = stock + 127 WHERE id = 1", true)
+	b, c := f.submit(takeFromFirst, true), f.submit(takeFromFirst, true)
+	first.Finish(false)
+	f.expect(a, sold)
+	f.expect(b, sold)
+	f.expect(c, soldOut)
+	f.expect(overflows, Outcome{Turn: Pass, Verdict: rewrite.Verdict{Reason: "range"}})
+	f.expectStock("1,5")
+	overflows.Finish(false)
+	harness.Eventually(t, "the row is forgotten", func() bool { return f.lane.TryPass(first) })
+}
+
+func TestUnmergeableTicketsPassAFewAtATime(t *testing.T) {
+	f := newFixture(t, rules.Limits{RowQueue: 2, RowConcurrency: 2})
+	a, b := f.submit(takeFromFirst, false), f.submit(takeFromFirst, false)
+	c, merged := f.submit(takeFromFirst, false), f.submit(takeFromFirst, true)
+	harness.Equal(t, "queued beyond the limit", f.lane.Submit(f.ticket(takeFromFirst), true, time.Now()), false)
+	f.expect(a, passes)
+	f.expect(b, passes)
+	harness.Equal(t, "outcomes for the third", len(c.Outcome()), 0)
+	a.Finish(false)
+	f.expect(c, passes)
+	b.Finish(false)
+	c.Finish(false)
+	f.expect(merged, sold)
+}
+
+func TestLockedRowWaitsAloneAndCanBeLeft(t *testing.T) {
+	f := newFixture(t, roomy)
+	locker := f.Direct.Conn()
+	locker.MustExec("BEGIN")
+	locker.MustExec("UPDATE sku SET stock = 4 WHERE id = 1")
+	stays, leaves := f.submit(takeFromFirst, true), f.submit(takeFromFirst, true)
+	f.expect(f.submit(takeFromSecond, true), sold)
+	rows, _ := f.lane.Backlog()
+	harness.Equal(t, "rows waiting", rows, 1)
+	harness.Equal(t, "withdrawn", leaves.Withdraw(), true)
+	locker.MustExec("COMMIT")
+	f.expect(stays, sold)
+	harness.Equal(t, "withdrawn after its outcome", stays.Withdraw(), false)
+	f.expectStock("2,3")
+}
+
+func TestTicketOfAnotherServerIsHandedBack(t *testing.T) {
+	f := newFixture(t, roomy)
+	f.server = "the new primary"
+	f.expect(f.submit(takeFromFirst, true), Outcome{Turn: Pass, Verdict: rewrite.Verdict{Reason: reasonOtherServer}})
+	f.expectStock("5,5")
+}
+
+func TestAlteredTableHandsTheBatchBack(t *testing.T) {
+	f := newFixture(t, roomy)
+	first, queued := f.occupy(takeFromFirst), f.submit(takeFromFirst, true)
+	f.Admin.MustExec("ALTER TABLE sku ADD CHECK (stock > 3)")
+	first.Finish(false)
+	f.expect(queued, Outcome{Turn: Pass, Verdict: rewrite.Verdict{Reason: reasonSchemaChanged}})
+	f.expectStock("5,5")
+}

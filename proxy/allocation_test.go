@@ -1,0 +1,60 @@
+package proxy
+
+import (
+	"log/slog"
+	"testing"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/hotrow/hotrow/batcher"
+	"github.com/hotrow/hotrow/internal/metrics"
+	"github.com/hotrow/hotrow/internal/rules"
+	"github.com/hotrow/hotrow/internal/sqltext"
+	"github.com/hotrow/hotrow/internal/wire"
+	"github.com/hotrow/hotrow/rewrite"
+	"github.com/hotrow/hotrow/test/harness"
+)
+
+func TestMain(m *testing.M) { harness.Main(m) }
+
+// packetToQueue returns a function that takes one guarded update from its packet to its row's queue.
+func packetToQueue(t testing.TB) func() {
+	env := harness.New(t, "CREATE TABLE sku (id INT PRIMARY KEY, stock INT NOT NULL, updated_at DATETIME)")
+	config, err := rules.Load(env.NewProxy(harness.Config{Rules: "- {table: $db.sku, columns: [stock]}"}).ConfigFile)
+	harness.Must(t, err)
+	server, err := New(config, metrics.New(), slog.New(slog.DiscardHandler))
+	harness.Must(t, err)
+	t.Cleanup(server.pool.CloseIdle)
+	r, err := server.ruleFor(&config.Rules[0], &ruleSet{})
+	harness.Must(t, err)
+	r.lane = server.batcher.Lane(r.Entry, nil)
+	server.rules.Store(&ruleSet{rules: []*rule{r}})
+
+	s := newSession(server, nil)
+	s.settings.current, s.settings.schema = true, []byte(env.Schema)
+	payload := append([]byte{mysql.COM_QUERY},
+		"UPDATE sku SET stock = stock - 2, updated_at = '2026-01-02 03:04:05' WHERE id = 7 AND stock >= 2 /* trace */"...)
+	// Another statement has the row, so that no flush starts.
+	harness.Equal(t, "the row is taken", r.lane.TryPass(batcher.NewTicket(&rewrite.Update{Where: []byte("`id`=7")}, 0)), true)
+	return func() {
+		st := s.newStatement(wire.Packet{Size: len(payload), Head: payload})
+		st.sql, _ = wire.QueryText(payload, s.caps)
+		st.whole, st.Summary = true, sqltext.Classify(st.sql)
+		if s.recognise(st) != nil || st.reason != "" || s.tryPass(st) || !r.lane.Submit(s.hot.ticket, true, time.Now()) || !s.hot.ticket.Withdraw() {
+			t.Fatalf("the update was not queued: %q", st.reason)
+		}
+	}
+}
+
+func TestCachedShapeReachesItsQueueWithoutAllocating(t *testing.T) {
+	harness.Equal(t, "allocations", testing.AllocsPerRun(1000, packetToQueue(t)), 0)
+}
+
+func BenchmarkPacketToQueue(b *testing.B) {
+	queue := packetToQueue(b)
+	b.ReportAllocs()
+	for b.Loop() {
+		queue()
+	}
+}
