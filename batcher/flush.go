@@ -152,7 +152,8 @@ func (f *flush) plan() {
 	f.batch = rewrite.NewBatch(f.table)
 	for _, p := range f.parts {
 		mayWait := slices.ContainsFunc(p.members, func(m member) bool { return m.ticket.Update.MayWait() })
-		if p.skipped = mayWait && len(f.parts) > 1; p.skipped {
+		detoured := f.lane.detour != nil && f.lane.detour.Takes(p.row.where) // since it was scheduled
+		if p.skipped = (mayWait || detoured) && len(f.parts) > 1; p.skipped {
 			continue
 		}
 		p.lookup = f.batch.Lookup(p.row.where)

@@ -135,7 +135,11 @@ func (s *session) commitHeld(commit *statement) error {
 		}
 		t.heldBegin = true
 	}
-	outcome, err := s.takeTurn(update)
+	var outcome batcher.Outcome
+	_, err := s.useBuckets(update) // or the row could be split while the batch takes it for whole
+	if err == nil {
+		outcome, err = s.takeTurn(update)
+	}
 	if err == nil && outcome.Turn == batcher.Pass {
 		return s.commitForReal(commit)
 	}
