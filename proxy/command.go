@@ -43,7 +43,9 @@ func (s *session) command(p wire.Packet) error {
 func (s *session) otherCommand(p wire.Packet) error {
 	command := p.Head[0]
 	if command != mysql.COM_STMT_SEND_LONG_DATA {
-		s.diagnostics.owed = false // any reply sets ROW_COUNT() anew
+		if err := s.dropOwedDiagnostics(); err != nil {
+			return err
+		}
 	}
 	switch command {
 	case mysql.COM_STMT_SEND_LONG_DATA, mysql.COM_STMT_RESET, mysql.COM_STMT_FETCH:

@@ -61,6 +61,18 @@ func (s *session) restoreDiagnostics(st *statement) (bool, error) {
 	return false, unlessRefused(err)
 }
 
+// dropOwedDiagnostics runs before a command whose reply sets ROW_COUNT() anew, but repeats the count of warnings.
+func (s *session) dropOwedDiagnostics() error {
+	d := &s.diagnostics
+	var err error
+	if d.owed && d.stale {
+		_, err = s.query(noRowsSQL)
+		d.stale = false
+	}
+	d.owed = false
+	return unlessRefused(err)
+}
+
 // withRowCount puts a number in place of each ROW_COUNT(), since no harmless statement leaves it at 2.
 func withRowCount(sql []byte, syntax sqltext.Syntax, count uint64) (rewritten []byte, replaced bool) {
 	l, copied := sqltext.NewLexer(sql, syntax), 0

@@ -79,6 +79,10 @@ func (s *session) readLogin(offered wire.Capabilities) (wire.Packet, error) {
 	if !asked.Has(mysql.CLIENT_SSL) {
 		return login, nil
 	}
+	if !offered.Has(mysql.CLIENT_SSL) {
+		s.refuseLogin(login, "Bad handshake: the server does not offer TLS")
+		return login, s.abortLogin(wire.ErrMalformed)
+	}
 	// The client's leg goes first, so that a client who gives up leaves the server's leg able to abort.
 	request, set := login, s.server.rules.Load()
 	s.client = tls.Server(s.client, set.clientTLS)

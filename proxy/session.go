@@ -132,6 +132,7 @@ func (s *session) passContinuation(p wire.Packet) error {
 }
 
 func (s *session) rejectOutOfOrder() error {
+	defer s.hangUp() // before the server, whose input ends here, adds an error of its own
 	_, err := s.out.client.Write(wire.AppendError(nil, 1, mysql.NewDefaultError(mysql.ER_NET_PACKETS_OUT_OF_ORDER)))
 	return errors.Join(wire.ErrMalformed, err)
 }
