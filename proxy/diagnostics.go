@@ -11,7 +11,7 @@ import (
 // These read a table, which clears the warnings, and leave ROW_COUNT() at 0 and at 1.
 const (
 	noRowsSQL = "DO (SELECT 1 FROM (SELECT 1) AS hotrow)"
-	oneRowSQL = "SELECT @hotrow_row_count FROM (SELECT 1) AS hotrow LIMIT 1 INTO @hotrow_row_count"
+	oneRowSQL = "SELECT @hotrow_row_count INTO @hotrow_row_count FROM (SELECT 1) AS hotrow LIMIT 1"
 )
 
 // diagnostics are what ROW_COUNT() and SHOW WARNINGS must say of a statement that the client's
