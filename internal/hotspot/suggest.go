@@ -6,6 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/hotrow/hotrow/internal/backend"
 	"github.com/hotrow/hotrow/internal/rules"
 	"github.com/hotrow/hotrow/internal/schema"
 	"github.com/hotrow/hotrow/rewrite"
@@ -59,7 +62,11 @@ func Suggest(rows []Row, minRate float64, current []rules.Rule, load func(schema
 		if err != nil {
 			s.Unverified = err.Error()
 		}
-		s.chooseColumns(ofTable, table)
+		if backend.ErrorCode(err) == mysql.ER_NO_SUCH_TABLE { // a rule for it would be refused, with all the others
+			s.Obstacle = "the table is temporary or does not exist"
+		} else {
+			s.chooseColumns(ofTable, table)
+		}
 		s.compare(ofTable, current)
 		suggestions, rows = append(suggestions, s), others
 	}
