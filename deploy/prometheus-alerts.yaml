@@ -1,0 +1,66 @@
+# docs/monitoring.md says what to do about each alert. HotrowDown expects the scrape job to be named hotrow.
+groups:
+  - name: hotrow
+    rules:
+      - alert: HotrowDown
+        expr: up{job="hotrow"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "hotrow on {{ $labels.instance }} does not answer"
+
+      - alert: HotrowChangesStuck
+        expr: hotrow_oldest_pending_seconds > 30
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Changes on {{ $labels.instance }} have waited {{ $value | humanizeDuration }} for a flush"
+
+      - alert: HotrowCommitOutcomeUnknown
+        expr: increase(hotrow_flushes_total{result="unknown"}[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The link to MySQL was lost during a commit for {{ $labels.rule }}"
+
+      - alert: HotrowFlushesFailing
+        expr: >-
+          sum by (instance, rule) (rate(hotrow_flushes_total{result="failed"}[5m]))
+          / sum by (instance, rule) (rate(hotrow_flushes_total[5m])) > 0.05
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the flushes for {{ $labels.rule }} fail"
+
+      - alert: HotrowFallingBack
+        expr: rate(hotrow_not_merged_total{reason="table_unavailable"}[2m]) > 0
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: "hotrow cannot use the rule for {{ $labels.rule }} and forwards its updates"
+
+      - alert: HotrowQueueFull
+        expr: rate(hotrow_not_merged_total{reason="queue_full"}[2m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Updates of a row of {{ $labels.rule }} are refused because its queue is full"
+
+      - alert: HotrowFlushesSlow
+        expr: histogram_quantile(0.99, sum by (instance, rule, le) (rate(hotrow_flush_duration_seconds_bucket[5m]))) > 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The slowest flushes for {{ $labels.rule }} take {{ $value | humanizeDuration }}"
+
+      - alert: HotrowRulesRejected
+        expr: hotrow_rules_rejected == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} refused its rules file and runs on older rules"
+
+      - alert: HotrowRestartNeeded
+        expr: hotrow_restart_needed == 1
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "The rules file of {{ $labels.instance }} has a setting that needs a restart"
