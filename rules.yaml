@@ -15,7 +15,7 @@ rules:
     columns: [stock, sold]      # the counters
     # mode: observe             # a dry run: forward everything, count what would have merged
 
-  # The settings below each give something up. Read docs/exceptions.md before using one.
+  # The settings below each give something up. Read docs/modes.md before using one.
   #
   # - table: blog.post_likes
   #   columns: [cnt]

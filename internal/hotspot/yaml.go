@@ -45,7 +45,7 @@ func YAML(suggestions []Suggestion) string {
 func yamlOptions(prefix string, options []Option) (text string) {
 	for _, option := range options {
 		text += prefix + option.Why + ", where they are forwarded.\n" +
-			prefix + "This would help, at a price that docs/exceptions.md states:\n" + prefix + option.Setting + "\n"
+			prefix + "This would help, at a price that docs/modes.md states:\n" + prefix + option.Setting + "\n"
 	}
 	return text
 }
