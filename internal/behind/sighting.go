@@ -1,0 +1,177 @@
+package behind
+
+import (
+	"errors"
+	"time"
+
+	"github.com/hotrow/hotrow/internal/backend"
+	"github.com/hotrow/hotrow/internal/schema"
+	"github.com/hotrow/hotrow/rewrite"
+)
+
+const (
+	// sightingLife is how long a change made behind hotrow's back can go unnoticed.
+	sightingLife = time.Second
+	// sightingsPerRow times limits.pending_rows bounds a table's sightings.
+	sightingsPerRow = 2
+	minSightings    = 1024
+	maxUnseen       = 1 << 61 // more than any range, and safe to add
+)
+
+var errReadOnly = errors.New("the server is read-only")
+
+// An account with SUPER could write in spite of read_only.
+const readOnlySQL = "SELECT @@global.read_only+0"
+
+func checkWritable(conn *backend.Conn, readOnly backend.Result) error {
+	if string(readOnly.Rows[0][0]) == "0" {
+		return nil
+	}
+	conn.Retire() // the address may lead to a new primary by now
+	return errReadOnly
+}
+
+type signature struct {
+	plan *rewrite.Plan
+	text string
+}
+
+// sighting says that updates with one signature matched a row a moment ago.
+type sighting struct {
+	*rewrite.Sighting
+	row    *row
+	server string
+	began  uint64
+	until  time.Time
+}
+
+// span holds a counter's value with all that is acknowledged. It has a width where a flush raced the sighting.
+type span struct {
+	column         string
+	low, high      int64
+	commutingEnded uint64 // as the sighting began
+	measured       bool
+}
+
+func (r *row) span(column string) *span {
+	for i := range r.spans {
+		if r.spans[i].column == column {
+			return &r.spans[i]
+		}
+	}
+	r.spans = append(r.spans, span{column: column})
+	return &r.spans[len(r.spans)-1]
+}
+
+// admitAfterLooking looks at the update's row, or waits for whoever is doing so, and tries again.
+func (t *table) admitAfterLooking(e *rewrite.Early, u *rewrite.Update, server string) admission {
+	s, key := t.store, signature{e.Plan(), string(e.Signature)}
+	s.mu.Lock()
+	done, joined := t.looking[key]
+	full := t.sightings[key] == nil && len(t.sightings) >= max(minSightings, sightingsPerRow*t.maxPending)
+	if !joined && !full {
+		done = make(chan struct{})
+		t.looking[key] = done
+	}
+	s.mu.Unlock()
+	switch {
+	case joined:
+		<-done
+	case full:
+		return admission{whyNot: whyFull}
+	default:
+		matched := t.look(e, key)
+		if close(done); !matched {
+			return admission{whyNot: whyUnseen}
+		}
+	}
+	a := t.admit(e, u, server)
+	if a.whyNot == whyUnseen { // a hold came and went meanwhile. One more would only prolong that.
+		a.whyNot = whyHeld
+	}
+	return a
+}
+
+func (t *table) look(e *rewrite.Early, key signature) (matched bool) {
+	s := t.store
+	s.mu.Lock()
+	v, commutingEnded := s.openView(), t.commutingEnded // the view keeps what is flushed meanwhile
+	s.mu.Unlock()
+	seen := &sighting{began: v.at, until: time.Now().Add(sightingLife)}
+	err := s.Pool.Do(func(conn *backend.Conn) (err error) {
+		seen.server = conn.Server
+		seen.Sighting, err = e.Sight(func(zone, sql string) ([][]byte, error) { return selectRow(conn, zone, sql) })
+		return err
+	})
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	defer s.closeView(v)
+	delete(t.looking, key)
+	if delete(t.sightings, key); err != nil || seen.Sighting == nil {
+		return false
+	}
+	seen.row = t.row(seen.Row)
+	t.sightings[key], seen.row.seenUntil = seen, time.Now().Add(sightingLife)
+	if !t.releasedSince(seen.row, seen.began) && t.wide.count == 0 && t.stripe(seen.row.id).count == 0 {
+		for i, value := range seen.Values {
+			seen.row.measure(e.Effects[i].Column, value, v, commutingEnded)
+		}
+	}
+	return true
+}
+
+func selectRow(conn *backend.Conn, zone, sql string) ([][]byte, error) {
+	if err := conn.UseZone(zone); err != nil {
+		return nil, err
+	}
+	results, err := conn.Run(sql, readOnlySQL)
+	if err == nil {
+		err = checkWritable(conn, results[1])
+	}
+	if err != nil || len(results[0].Rows) != 1 || results[0].Warnings {
+		return nil, err
+	}
+	return results[0].Rows[0], nil
+}
+
+// measure sets a counter's span from the value that the server gave during a view.
+func (r *row) measure(column string, value int64, during view, commutingEnded uint64) {
+	span := r.span(column)
+	if r.dropped > during.at && span.measured { // the layers no longer tell what the value may lack
+		return
+	}
+	span.low, span.high, span.commutingEnded, span.measured = value, value, commutingEnded, true
+	for _, l := range r.layers {
+		switch delta := rewrite.DeltaOf(l.effects, column); {
+		case l.flushedAt == 0 && l.last > r.sealed:
+			span.low, span.high = span.low+delta, span.high+delta
+		case l.flushedAt == 0 || l.flushedAt > during.at:
+			span.low, span.high = span.low+min(delta, 0), span.high+max(delta, 0)
+		}
+	}
+}
+
+// resolve returns the identities of the rows that keys mean, less those that the server does not have.
+func (t *table) resolve(definition *schema.Table, keys rewrite.Keys) (identities []string, known bool) {
+	t.store.mu.Lock()
+	known = len(keys.Wheres) > 0 && t.adoptDefinition(definition)
+	t.store.mu.Unlock()
+	if !known {
+		return nil, false
+	}
+	if keys.Identities {
+		return keys.Wheres, true
+	}
+	err := t.store.Pool.Do(func(conn *backend.Conn) error {
+		results, err := conn.Run(rewrite.IdentitySQL(definition, keys.Wheres))
+		if err != nil {
+			return err
+		}
+		for _, cells := range results[0].Rows {
+			identities = append(identities, rewrite.IdentityOf(definition, cells))
+		}
+		return nil
+	})
+	return identities, err == nil
+}

@@ -1,0 +1,223 @@
+// Package behind acknowledges updates before the server has them, and keeps every other statement
+// from noticing. It knows nothing of the wire.
+//
+// Each acknowledged update gets the next position of this run of the process. A flush stores, in
+// the transaction that changes a row, the highest position that the row now includes. Whoever must
+// know whether a change has arrived (a retry after a lost COMMIT, a replay, a reader) compares
+// positions, so rows flush, block and fail independently of one another.
+//
+// Read accept.go, flush.go and client.go, in that order.
+package behind
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hotrow/hotrow/internal/backend"
+	"github.com/hotrow/hotrow/internal/catalog"
+	"github.com/hotrow/hotrow/internal/journal"
+	"github.com/hotrow/hotrow/internal/rules"
+)
+
+var journalLimits = journal.Limits{SegmentBytes: 8 << 20, TotalBytes: 1 << 30}
+
+// Options are what a Store works with.
+type Options struct {
+	// Dir is state_dir, which the caller has locked with journal.Lock.
+	Dir     string
+	Pool    *backend.Pool
+	Metrics *Metrics
+	Log     *slog.Logger
+}
+
+// Store holds the changes that one run of the process has acknowledged and the server may lack.
+type Store struct {
+	Options
+	run        journal.Run
+	journal    *journal.Writer // nil in a replay
+	neighbours neighbours
+	aside      sync.Mutex               // guards the set-aside file
+	tables     atomic.Pointer[[]*table] // replaced under mu
+
+	alive   context.Context
+	stop    context.CancelFunc
+	workers sync.WaitGroup
+
+	// mu guards these fields and all that changes in tables and rows. It is never held across I/O.
+	mu        sync.Mutex
+	clock     uint64   // gives positions, and orders them with views, holds and flushes
+	views     []uint64 // when each open view was taken, in order
+	lastGroup *journal.Group
+	record    []byte
+	sweeps    map[string]*sweep // by schema
+}
+
+func newStore(options Options, run journal.Run) *Store {
+	s := &Store{Options: options, run: run, sweeps: map[string]*sweep{}, neighbours: neighbours{pool: options.Pool}}
+	s.alive, s.stop = context.WithCancel(context.Background())
+	s.tables.Store(&[]*table{})
+	return s
+}
+
+func journalDir(stateDir string) string { return filepath.Join(stateDir, "journal") }
+
+// Open starts a new run. Replay must have dealt with the one before.
+func Open(options Options) (*Store, error) {
+	var run journal.Run
+	_, _ = rand.Read(run[:]) // never fails
+	s := newStore(options, run)
+	var err error
+	if s.journal, err = journal.Create(journalDir(s.Dir), run, journalLimits); err != nil {
+		return nil, fmt.Errorf("starting the journal: %w", err)
+	}
+	s.Metrics.shared.WatchBacklog(s.backlog)
+	s.workers.Go(s.keepTidy)
+	return s, nil
+}
+
+// Wants reports whether a rule has its updates acknowledged early.
+func Wants(rule *rules.Rule) bool { return rule.Ack != rules.AckCommit && !rule.Observe }
+
+func (s *Store) tick() uint64 {
+	s.clock++
+	return s.clock
+}
+
+func (s *Store) allTables() []*table { return *s.tables.Load() }
+
+func (s *Store) table(schema, name string) *table {
+	for _, t := range s.allTables() {
+		if t.schema == schema && t.name == name {
+			return t
+		}
+	}
+	return nil
+}
+
+// SetRules makes these the rules, and waits until what the old ones acknowledged is flushed.
+// A table that does not get there before ctx ends takes its new rule when it does.
+func (s *Store) SetRules(ctx context.Context, entries []*catalog.Entry, maxPendingRows int) error {
+	s.mu.Lock()
+	for _, entry := range entries {
+		if Wants(entry.Rule) && s.table(entry.Rule.Schema, entry.Rule.Table) == nil {
+			s.addTable(entry.Rule.Schema, entry.Rule.Table, entry)
+		}
+	}
+	var changed []*table
+	for _, t := range s.allTables() {
+		t.next, t.maxPending = nil, maxPendingRows
+		for _, entry := range entries {
+			if Wants(entry.Rule) && entry.Rule.Schema == t.schema && entry.Rule.Table == t.name {
+				t.next = entry
+			}
+		}
+		if t.adoptRule(); t.next != t.entry {
+			changed = append(changed, t)
+		}
+	}
+	s.mu.Unlock()
+	s.preparePositions()
+	return flushTables(ctx, changed)
+}
+
+func flushTables(ctx context.Context, tables []*table) error {
+	failures := make([]error, len(tables))
+	var flushing sync.WaitGroup
+	for i, t := range tables {
+		flushing.Go(func() {
+			if t.flushAll(until(ctx)) != nil {
+				failures[i] = t.notFlushed()
+			}
+		})
+	}
+	flushing.Wait()
+	return errors.Join(failures...)
+}
+
+func until(ctx context.Context) awaiter {
+	return func(ready <-chan struct{}) error {
+		select {
+		case <-ready:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// Drain waits until the server has everything that was acknowledged before the call.
+func (s *Store) Drain(ctx context.Context) error { return flushTables(ctx, s.allTables()) }
+
+func (s *Store) drainWhileProgressing(patience time.Duration) error {
+	for {
+		before, _ := s.backlog()
+		ctx, cancel := context.WithTimeout(context.Background(), patience)
+		err := s.Drain(ctx)
+		cancel()
+		if after, _ := s.backlog(); err == nil || after >= before {
+			return err
+		}
+	}
+}
+
+// Close drains and ends the run. If the server takes no row for as long as patience, the rest
+// stays in the journal, even under ack: memory. No Client may be in use.
+func (s *Store) Close(patience time.Duration) error {
+	drainErr := s.drainWhileProgressing(patience)
+	s.stop()
+	s.workers.Wait()
+	if drainErr != nil {
+		s.Log.Error("cannot flush before stopping; the next start or hotrow settle applies the journal", "error", drainErr)
+		return errors.Join(s.spill(), s.journal.Close())
+	}
+	if err := errors.Join(s.journal.Close(), journal.Remove(journalDir(s.Dir))); err != nil {
+		return err
+	}
+	for schema := range s.sweeps {
+		s.deletePositions(schema, s.clock)
+	}
+	return nil
+}
+
+// spill journals what was only in memory.
+func (s *Store) spill() error {
+	var groups []*journal.Group
+	for _, t := range s.allTables() {
+		for r := range t.pending {
+			for _, l := range r.unflushed() {
+				if t.entry.Rule.Ack == rules.AckMemory {
+					groups = append(groups, s.journalChange(t, r, l.last, l.effects))
+				}
+			}
+		}
+	}
+	for _, g := range slices.Compact(groups) {
+		if err := g.Wait(); err != nil {
+			return fmt.Errorf("acknowledged changes are lost, because neither the server nor the journal took them: %w", err)
+		}
+	}
+	return nil
+}
+
+func (s *Store) backlog() (rows int, since time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	since = time.Now()
+	for _, t := range s.allTables() {
+		rows += len(t.pending)
+		for r := range t.pending {
+			if r.since.Before(since) {
+				since = r.since
+			}
+		}
+	}
+	return rows, since
+}

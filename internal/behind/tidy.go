@@ -1,0 +1,91 @@
+package behind
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/hotrow/hotrow/internal/rules"
+)
+
+const tidyInterval = time.Second
+
+// keepTidy gives back memory, journal space and position rows.
+func (s *Store) keepTidy() {
+	ticker := time.NewTicker(tidyInterval)
+	defer ticker.Stop()
+	var reported error
+	for {
+		select {
+		case <-s.alive.Done():
+			return
+		case <-ticker.C:
+		}
+		obstacle := s.journal.Obstacle()
+		switch {
+		case obstacle != nil && reported == nil:
+			s.Log.Error("cannot use the journal, so updates wait for their commit", "error", obstacle)
+		case obstacle == nil && reported != nil:
+			s.Log.Info("the journal works again")
+		}
+		reported = obstacle
+
+		unflushed, referred := s.forget()
+		journaled, _ := s.journal.Reclaim(unflushed) // an error becomes its obstacle
+		s.sweepPositions(min(referred, journaled) - 1)
+		s.preparePositions()
+		for _, t := range s.allTables() {
+			t.currentDefinition() // keeps it fresh for reads while no update does
+		}
+	}
+}
+
+// forget drops what nothing needs. It returns the lowest position that the journal must keep, and
+// the lowest that a flush or a view may yet compare with a stored one.
+func (s *Store) forget() (unflushed, referred uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := time.Now()
+	unflushed, referred = s.clock+1, s.clock+1
+	for _, t := range s.allTables() {
+		maps.DeleteFunc(t.sightings, func(_ signature, seen *sighting) bool { return now.After(seen.until) })
+		for r := range t.retaining {
+			t.release(r)
+		}
+		for identity, r := range t.rows {
+			if len(r.layers) > 0 {
+				referred = min(referred, r.layers[0].first)
+			} else if !r.busy && now.After(r.seenUntil) {
+				delete(t.rows, identity)
+			}
+			if len(r.unflushed()) > 0 && t.entry.Rule.Ack == rules.AckJournal {
+				unflushed = min(unflushed, r.unflushed()[0].first)
+			}
+		}
+	}
+	tables := slices.DeleteFunc(slices.Clone(s.allTables()), func(t *table) bool {
+		gone := t.next == nil && len(t.rows) == 0
+		if gone {
+			t.stop()
+		}
+		return gone
+	})
+	s.tables.Store(&tables)
+	return unflushed, referred
+}
+
+func (s *Store) sweepPositions(through uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for schema, state := range maps.Clone(s.sweeps) {
+		if min(through, state.last) <= state.done {
+			continue
+		}
+		state.through = max(state.through, through)
+		s.mu.Unlock()
+		deleted := s.deletePositions(schema, through)
+		if s.mu.Lock(); deleted {
+			state.done = through
+		}
+	}
+}

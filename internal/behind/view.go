@@ -1,0 +1,107 @@
+package behind
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/hotrow/hotrow/internal/backend"
+	"github.com/hotrow/hotrow/rewrite"
+)
+
+// view goes with one of InnoDB's snapshots, of a statement or a transaction. It sees what was
+// acknowledged before it, and keeps that in memory if it is flushed too late for the snapshot.
+type view struct {
+	at    uint64 // zero if there is no view
+	began uint64 // the snapshot is younger than this
+}
+
+// openView and closeView need s.mu.
+func (s *Store) openView() view {
+	s.views = append(s.views, s.tick())
+	return view{at: s.clock, began: s.clock}
+}
+
+func (s *Store) closeView(v view) {
+	if i, found := slices.BinarySearch(s.views, v.at); found {
+		s.views = slices.Delete(s.views, i, i+1)
+	}
+}
+
+// mayLack reports whether the view sees a layer that its snapshot might not.
+func (v view) mayLack(l layer) bool {
+	return l.last < v.at && (l.flushedAt == 0 || l.flushedAt > v.began)
+}
+
+// owing returns up to limit rows whose changes the view's snapshot may lack. It needs store.mu.
+func (t *table) owing(v view, limit int) []*row {
+	var rows []*row
+	for r := range t.pending {
+		if len(rows) == limit {
+			return rows
+		}
+		if r.flushed == 0 && v.mayLack(r.layers[0]) {
+			rows = append(rows, r)
+		}
+	}
+	for r := range t.retaining {
+		if len(rows) < limit && slices.ContainsFunc(r.layers, v.mayLack) {
+			rows = append(rows, r)
+		}
+	}
+	return rows
+}
+
+// debt is what a view is owed of one row.
+type debt struct {
+	rewrite.Owed
+	id      rowID
+	flushed bool // all of it, by now
+}
+
+// debts copies what the view must add to these rows, which may be nil. It needs store.mu.
+func (t *table) debts(v view, rows []*row) []debt {
+	var debts []debt
+	for _, r := range rows {
+		if r == nil || !slices.ContainsFunc(r.layers, v.mayLack) {
+			continue
+		}
+		d, previous := debt{Owed: rewrite.Owed{Row: r.identity, PositionSQL: t.positionSQL(r)}, id: r.id}, layer{}
+		for _, l := range r.layers {
+			if !v.mayLack(l) {
+				continue
+			}
+			// A later flush takes at least all that the view sees, so no other position can come between layers.
+			if len(d.Parts) == 0 || previous.flushedAt != l.flushedAt || previous.last == r.sealed {
+				d.Parts = append(d.Parts, rewrite.OwedPart{})
+			}
+			part := &d.Parts[len(d.Parts)-1]
+			part.Position, part.Effects = l.last, rewrite.MergeEffects(part.Effects, l.effects)
+			previous, d.flushed = l, l.flushedAt != 0
+		}
+		debts = append(debts, d)
+	}
+	return debts
+}
+
+// exemptOwnWrite covers a transaction that may have changed the row. InnoDB then shows it the
+// latest version, with all that was flushed, beside the old position in its snapshot. The server
+// does not say which rows those are, but only they show it the same counters as a dirty read does.
+func (t *table) exemptOwnWrite(d *debt) error {
+	var counters []string
+	for _, part := range d.Parts {
+		for _, effect := range part.Effects {
+			if effect.Value == nil && !slices.Contains(counters, effect.Column) {
+				counters = append(counters, effect.Column)
+			}
+		}
+	}
+	return t.store.Pool.Do(func(conn *backend.Conn) error {
+		results, err := conn.Run("SET TRANSACTION ISOLATION LEVEL READ UNCOMMITTED", "BEGIN",
+			"SELECT "+strings.Join(counters, ",")+" FROM "+t.quoted+" WHERE "+d.Row, "ROLLBACK")
+		if err != nil || len(results[2].Rows) == 0 {
+			return err
+		}
+		d.Unless = rewrite.CountersEqualSQL(counters, results[2].Rows[0])
+		return nil
+	})
+}
