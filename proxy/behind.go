@@ -3,45 +3,100 @@ package proxy
 import (
 	"context"
 	"errors"
+	"io"
+	"slices"
+	"sync/atomic"
+	"time"
 
+	"github.com/hotrow/hotrow/internal/behind"
+	"github.com/hotrow/hotrow/internal/catalog"
+	"github.com/hotrow/hotrow/internal/journal"
 	"github.com/hotrow/hotrow/internal/rules"
 )
 
-type (
-	behindServer  struct{}
-	behindRule    struct{}
-	behindSession struct{}
-)
+// drainPatience is how long a reload waits for what is pending, and a shutdown for the next row of it.
+const drainPatience = 5 * time.Second
 
-// startBehind runs before any rule is loaded.
-func (s *Server) startBehind(context.Context) error { return nil }
+// behindServer is what ack: journal and ack: memory need of a Server.
+type behindServer struct {
+	options    behind.Options
+	lock       io.Closer // of state_dir; nil if it could not be had
+	lockErr    error
+	stopDrains func() error
+	store      atomic.Pointer[behind.Store] // nil until a rule needs it
+}
 
-// adoptBehind runs before next is in use, at start-up too. next.missingFrom(previous) are the new rules.
-func (s *Server) adoptBehind(_, next *ruleSet) error {
-	for _, r := range next.rules {
-		if r.Rule.Ack != rules.AckCommit {
-			return r.Rule.At.Errorf("%w: ack: %s", errors.ErrUnsupported, r.Rule.Ack)
+type behindRule struct{}
+
+// startBehind takes state_dir and replays its journal, before any rule is loaded.
+// An instance that writes nothing behind can do without the directory.
+func (s *Server) startBehind(ctx context.Context) error {
+	b := &s.behind
+	b.options = behind.Options{Dir: s.config.StateDir, Pool: s.pool, Metrics: behind.NewMetrics(s.metrics), Log: s.log}
+	if b.lock, b.lockErr = journal.Lock(b.options.Dir); b.lockErr != nil {
+		if slices.ContainsFunc(s.config.Rules, func(r rules.Rule) bool { return behind.Wants(&r) }) {
+			return b.lockErr
 		}
+		s.log.Warn("hotrow drain, ack: journal and ack: memory are not available", "error", b.lockErr)
+		return nil
+	}
+	_, err := behind.Replay(ctx, b.options, s.config.Rules, false)
+	if err == nil {
+		b.stopDrains, err = behind.ListenForDrains(b.options.Dir, s.Drain)
+	}
+	if err != nil {
+		return errors.Join(err, b.lock.Close())
 	}
 	return nil
 }
 
-// retireBehind runs once next is in use. Statements that began earlier may still be using previous.
-func (s *Server) retireBehind(_, _ *ruleSet) {}
+// adoptBehind runs before next is in use, at start-up too.
+func (s *Server) adoptBehind(_, next *ruleSet) error {
+	b := &s.behind
+	if b.store.Load() != nil || !slices.ContainsFunc(next.rules, func(r *rule) bool { return behind.Wants(r.Rule) }) {
+		return nil
+	}
+	if b.lockErr != nil {
+		return b.lockErr
+	}
+	store, err := behind.Open(b.options)
+	b.store.Store(store)
+	return err
+}
 
-func (s *Server) drainBehind(context.Context) error { return nil }
+// retireBehind runs once next is in use. Until a table has drained, its statements go on waiting for what is pending.
+func (s *Server) retireBehind(_, next *ruleSet) {
+	store := s.behind.store.Load()
+	if store == nil {
+		return
+	}
+	entries := make([]*catalog.Entry, len(next.rules))
+	for i, r := range next.rules {
+		entries[i] = r.Entry
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), drainPatience)
+	defer cancel()
+	if err := store.SetRules(ctx, entries, s.config.Limits.PendingRows); err != nil {
+		s.log.Warn("a changed rule is still draining", "error", err)
+	}
+}
+
+func (s *Server) drainBehind(ctx context.Context) error {
+	if store := s.behind.store.Load(); store != nil {
+		return store.Drain(ctx)
+	}
+	return nil
+}
 
 // closeBehind runs when the last session has ended.
-func (s *Server) closeBehind() error { return nil }
-
-// writeBehind sees every statement before it is merged or forwarded, and reports whether it has dealt with it.
-func (s *session) writeBehind(*statement) (bool, error) { return false, nil }
-
-// mayMergeHeld runs at the COMMIT of a held update. If false, the update is replayed through writeBehind.
-func (s *session) mayMergeHeld(*statement) bool { return true }
-
-// These may run on the response goroutine, so they must neither block nor use the connection.
-func (s *session) behindEnded(*statement, uint16) {}
-func (s *session) behindTransactionEnded()        {}
-func (s *session) resetBehind()                   {}
-func (s *session) closeBehind()                   {}
+func (s *Server) closeBehind() error {
+	b := &s.behind
+	if b.lock == nil {
+		return nil
+	}
+	err := b.stopDrains()
+	if store := b.store.Load(); store != nil {
+		err = errors.Join(err, store.Close(drainPatience))
+	}
+	return errors.Join(err, b.lock.Close())
+}

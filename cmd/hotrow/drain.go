@@ -1,0 +1,35 @@
+package main
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hotrow/hotrow/internal/behind"
+	"github.com/hotrow/hotrow/internal/rules"
+)
+
+func init() {
+	cmd := &cobra.Command{
+		Use:   "drain",
+		Short: "Have the running instance flush all that is pending",
+		Long: `Has the instance that is using the rules file's state_dir flush everything that it has
+acknowledged so far, and waits for that. The instance goes on serving.
+Run it on the same host and as the same user as hotrow serve.`,
+		Args: cobra.NoArgs,
+	}
+	file, timeout := configFlag(cmd), cmd.Flags().Duration("timeout", time.Minute, "how long to wait for the server")
+	cmd.RunE = func(*cobra.Command, []string) error {
+		config, err := rules.Load(*file)
+		if err != nil {
+			return err
+		}
+		if err := behind.RequestDrain(config.StateDir, *timeout); err != nil {
+			return err
+		}
+		fmt.Println("drained")
+		return nil
+	}
+	root.AddCommand(cmd)
+}

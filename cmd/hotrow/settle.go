@@ -1,0 +1,97 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hotrow/hotrow/internal/backend"
+	"github.com/hotrow/hotrow/internal/behind"
+	"github.com/hotrow/hotrow/internal/bucket"
+	"github.com/hotrow/hotrow/internal/journal"
+	"github.com/hotrow/hotrow/internal/metrics"
+	"github.com/hotrow/hotrow/internal/rules"
+	"github.com/hotrow/hotrow/internal/schema"
+)
+
+func init() {
+	cmd := &cobra.Command{
+		Use:   "settle",
+		Short: "Apply a stopped instance's journal and fold every bucket",
+		Long: `Applies what the journal in state_dir holds and the server lacks, and folds every bucket.
+Afterwards the tables are exact, and hotrow can be removed. It is safe to run again.
+The instance must not be running; for one that is, use hotrow drain.`,
+		Args: cobra.NoArgs,
+	}
+	file, timeout := configFlag(cmd), cmd.Flags().Duration("timeout", 10*time.Minute, "how long to try to apply the journal")
+	skipDamage := cmd.Flags().Bool("skip-damaged", false, "apply what is readable of a damaged journal, and lose the rest")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		config, err := rules.Load(*file)
+		if err != nil {
+			return err
+		}
+		lock, err := journal.Lock(config.StateDir)
+		if errors.Is(err, journal.ErrLocked) {
+			return fmt.Errorf("a running hotrow is using state_dir %q; stop it first, or use hotrow drain", config.StateDir)
+		}
+		if err != nil {
+			return err
+		}
+		defer lock.Close()
+		pool, err := connect(config)
+		if err != nil {
+			return err
+		}
+		defer pool.CloseIdle()
+		if err := pool.Do(func(*backend.Conn) error { return nil }); err != nil {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(cmd.Context(), *timeout)
+		defer cancel()
+		err = settleJournal(ctx, config, pool, *skipDamage)
+		for i := range config.Rules {
+			err = errors.Join(err, settleBuckets(&config.Rules[i], pool))
+		}
+		return err
+	}
+	root.AddCommand(cmd)
+}
+
+// settleBuckets looks at every rule, since one that no longer asks for buckets may have left some.
+func settleBuckets(rule *rules.Rule, pool *backend.Pool) error {
+	var table *schema.Table
+	err := pool.Do(func(conn *backend.Conn) (err error) {
+		table, err = schema.Load(conn, rule.Schema, rule.Table, nil)
+		return err
+	})
+	folded := 0
+	if err == nil {
+		folded, err = bucket.Settle(pool, table)
+	}
+	if err != nil {
+		return fmt.Errorf("folding the buckets of %q: %w", rule.Name(), err)
+	}
+	fmt.Printf("%q: folded %d rows\n", rule.Name(), folded)
+	return nil
+}
+
+func settleJournal(ctx context.Context, config *rules.Config, pool *backend.Pool, skipDamage bool) error {
+	options := behind.Options{
+		Dir: config.StateDir, Pool: pool, Metrics: behind.NewMetrics(metrics.New()),
+		Log: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})),
+	}
+	contents, err := behind.Replay(ctx, options, config.Rules, skipDamage)
+	if err != nil {
+		return err
+	}
+	for _, span := range contents.Damage {
+		fmt.Println("skipped:", span)
+	}
+	fmt.Printf("journal: settled %d records\n", contents.Records)
+	return nil
+}

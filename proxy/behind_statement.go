@@ -1,0 +1,211 @@
+package proxy
+
+import (
+	"bytes"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/hotrow/hotrow/internal/behind"
+	"github.com/hotrow/hotrow/internal/schema"
+	"github.com/hotrow/hotrow/internal/sqltext"
+	"github.com/hotrow/hotrow/rewrite"
+)
+
+var errSnapshotTooOld = &mysql.MyError{
+	Code: mysql.ER_LOCK_DEADLOCK, State: "40001",
+	Message: "This transaction's snapshot lacks changes that hotrow has acknowledged; try restarting transaction",
+}
+
+// writeBehind sees every statement before it is merged or forwarded, and reports whether it has dealt with it.
+func (s *session) writeBehind(st *statement) (bool, error) {
+	b := s.behindFor(st)
+	if err := s.followIsolation(st); b == nil || err != nil {
+		return false, err
+	}
+	if taken, err := b.acknowledge(); taken || err != nil {
+		return taken, err
+	}
+	rewritten, err := b.order()
+	switch {
+	case errors.Is(err, behind.ErrSnapshotTooOld):
+		if _, err := s.query(rollbackSQL); err != nil {
+			return false, err
+		}
+		return false, errSnapshotTooOld
+	case err != nil:
+		if st.rule != nil {
+			st.outcome, st.reason = outcomeQueued, reasonGaveUp
+		}
+		return false, err
+	case rewritten != nil:
+		return true, s.forwardRewritten(st, rewritten)
+	default:
+		return false, nil
+	}
+}
+
+// behindFor returns nil while no table is written behind.
+func (s *session) behindFor(st *statement) *behindSession {
+	b, store := &s.behind, s.server.behind.store.Load()
+	if store == nil || store.Idle() {
+		return nil
+	}
+	if b.client == nil {
+		b.session, b.store, b.client = s, store, store.NewClient(b)
+	}
+	b.statement, b.giveUpAt = st, time.Time{}
+	return b
+}
+
+// acknowledge answers an update before the server has it, if it may.
+func (b *behindSession) acknowledge() (bool, error) {
+	s, st := b.session, b.statement
+	if !b.merges() || !s.autocommits() || !behind.Wants(st.rule.Rule) {
+		return false, nil
+	}
+	if obstacle, err := s.obstacle(st); obstacle != "" || err != nil {
+		return false, err
+	}
+	insertID, taken, err := b.client.Acknowledge(st.update, s.settings.server)
+	if !taken {
+		return false, err
+	}
+	st.outcome = outcomeMerged
+	return true, s.answerVerdict(st, rewrite.Verdict{Matched: true, Changed: true, InsertID: insertID})
+}
+
+func (b *behindSession) merges() bool {
+	return b.statement.update != nil && b.statement.reason == "" && b.session.settings.current
+}
+
+// order puts the statement behind what is pending, or returns other SQL that sees it.
+func (b *behindSession) order() ([]byte, error) {
+	s, st := b.session, b.statement
+	if b.merges() && !st.update.IsUpsert() {
+		return nil, b.client.BeforeUpdate(b.describeStatement())
+	}
+	if st.Verb == sqltext.Opaque || st.Verb == sqltext.Define || st.Verb == sqltext.Lock || !hasWholeText(st) {
+		return nil, b.beforeAnything()
+	}
+	// What was last known will do for the many statements that name no table however they are read.
+	b.reach.Scan(st.sql, s.parsedUnder(st).Syntax)
+	if !s.settings.current && (len(b.reach.Tables) > 0 || bytes.ContainsAny(st.sql, `"\`)) {
+		if readsLastStatement(st) {
+			return nil, b.beforeAnything()
+		}
+		if err := s.readSettings(); err != nil {
+			return nil, err
+		}
+		b.reach.Scan(st.sql, s.parsedUnder(st).Syntax)
+	}
+	unread := b.reach.Anything || !b.isReadable() || len(b.reach.Tables) > 0 && readsLastStatement(st)
+	if unread {
+		if err := b.beforeAnything(); err != nil {
+			return nil, err
+		}
+	}
+	switch {
+	case st.Verb == sqltext.Begin && sqltext.Mentions(st.sql, "CONSISTENT"):
+		return nil, b.client.BeforeSnapshot()
+	case unread || st.Verb == sqltext.Inspect:
+		return nil, nil
+	default:
+		return b.client.Before(b.describeStatement())
+	}
+}
+
+func hasWholeText(st *statement) bool { return st.whole || st.prepared != nil && st.prepared.whole }
+
+// readsLastStatement reports whether a hidden query would change the statement's result.
+func readsLastStatement(st *statement) bool {
+	return sqltext.Mentions(st.sql, "ROW_COUNT(") || sqltext.Mentions(st.sql, "FOUND_ROWS(")
+}
+
+// isReadable reports whether the statement's tokens and names are as hotrow reads them.
+func (b *behindSession) isReadable() bool {
+	s, st := b.session, b.statement
+	if known := st.prepared; known != nil && known.dialect != s.dialect && known.dialect.settings == nil {
+		return len(b.reach.Tables) == 0
+	}
+	return s.parsedUnder(st).Repertoire != schema.NoCharacters || isASCII(st.sql)
+}
+
+func isASCII(text []byte) bool {
+	return !bytes.ContainsFunc(text, func(r rune) bool { return r > '\x7f' })
+}
+
+func (b *behindSession) describeStatement() *behind.Statement {
+	s, st := b.session, b.statement
+	under := s.parsedUnder(st)
+	if b.described.Schema != string(under.schema) {
+		b.described.Schema = string(under.schema)
+	}
+	b.described = behind.Statement{
+		SQL: st.sql, Syntax: under.Syntax, Schema: b.described.Schema, Reach: &b.reach, Merges: b.merges(), Transactional: !s.autocommits(),
+	}
+	if s.settings.current && st.rule != nil && behind.Wants(st.rule.Rule) || b.merges() {
+		b.described.Update = st.update
+	}
+	return &b.described
+}
+
+// beforeAnything is for a statement of which only a few words can be trusted.
+func (b *behindSession) beforeAnything() error {
+	st := b.statement
+	mentions := func(word string) bool { return sqltext.Mentions(st.sql, word) }
+	l := sqltext.NewLexer(st.sql, sqltext.Syntax{})
+	switch first := l.Next(); {
+	case first.Is("LOCK"), first.Is("FLUSH") && (mentions("LOCK") || mentions("EXPORT")):
+		b.client.KeepHolds(true)
+	case first.Is("UNLOCK"):
+		b.client.KeepHolds(false)
+	}
+	b.defines = st.Verb == sqltext.Define || mentions("CREATE") || mentions("ALTER") || mentions("RENAME")
+	b.shadowed = b.shadowed || mentions("TEMPORARY") && b.store.IsMentioned(func(name string) bool { return mentions(strings.ToUpper(name)) })
+	return b.client.BeforeAnything()
+}
+
+// mayMergeHeld runs at the COMMIT of a held update. If false, the update is replayed through writeBehind.
+func (s *session) mayMergeHeld(st *statement) bool {
+	b := s.behindFor(st)
+	return b == nil || b.merges() && b.client.BeforeUpdate(b.describeStatement()) == nil
+}
+
+// The rest may run on the response goroutine, so they must neither wait nor use the connection.
+
+func (s *session) behindEnded(st *statement, errorCode uint16) {
+	b := &s.behind
+	// An error has no status flags, and a statement that fails may leave a transaction with locks.
+	open := s.inTransaction() || errorCode != 0 && errorCode != mysql.ER_LOCK_DEADLOCK && !s.autocommits()
+	b.isolation.endStatement(open, st.Verb != sqltext.Configure && st.Verb != sqltext.SetAutocommit && st.Verb != sqltext.Inspect &&
+		(st.Verb != sqltext.Select || len(b.reach.Tables) > 0))
+	if b.client == nil {
+		return
+	}
+	if b.defines {
+		b.defines = false
+		b.store.ForgetDefinitions()
+	}
+	b.client.After(open, errorCode != 0)
+}
+
+func (s *session) behindTransactionEnded() {
+	b := &s.behind
+	if b.isolation.ofTransaction = nil; b.client != nil {
+		b.client.EndTransaction()
+	}
+}
+
+func (s *session) resetBehind() {
+	s.closeBehind()
+	s.behind = behindSession{}
+}
+
+func (s *session) closeBehind() {
+	if s.behind.client != nil {
+		s.behind.client.Close()
+	}
+}
