@@ -82,7 +82,7 @@ func (r *Retyper) start(payload []byte) {
 func (r *Retyper) define(actual []byte) []byte {
 	from, shown := typeOf(actual), actual
 	if i := len(r.from); i < len(r.wanted) {
-		if to := typeOf(r.wanted[i]); to.fieldType == from.fieldType || to.isExact() && from.isExact() {
+		if to := typeOf(r.wanted[i]); to.canShow(from) {
 			shown = r.wanted[i]
 		}
 	}
@@ -94,6 +94,18 @@ func typeOf(definition []byte) columnType {
 	const tailSize = 10 // length, type, flags, decimals, filler
 	c := cursor{rest: definition[max(0, len(definition)-tailSize):]}
 	return columnType{length: uint32(c.uint(4)), fieldType: byte(c.uint(1)), flags: uint16(c.uint(2))}
+}
+
+// canShow reports whether t can stand for the type that an expression over a column of type t has.
+func (t columnType) canShow(from columnType) bool {
+	switch t.fieldType {
+	case mysql.MYSQL_TYPE_TIMESTAMP:
+		return from.fieldType == mysql.MYSQL_TYPE_TIMESTAMP || from.fieldType == mysql.MYSQL_TYPE_DATETIME
+	case mysql.MYSQL_TYPE_STRING, mysql.MYSQL_TYPE_BLOB: // from is one of the BLOB or string types
+		return from.fieldType >= mysql.MYSQL_TYPE_TINY_BLOB && from.fieldType <= mysql.MYSQL_TYPE_STRING
+	default:
+		return t.fieldType == from.fieldType || t.isExact() && from.isExact()
+	}
 }
 
 // integerSize is 0 for a type that is not an integer.
