@@ -3,6 +3,7 @@ package harness
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"net"
 	"sync"
@@ -192,6 +193,9 @@ func (l *Link) relayRequests(c *linked) {
 	var login []byte
 	for {
 		packet, err := requests.Next(wire.MaxInspected)
+		if errors.Is(err, io.EOF) {
+			c.endRequests()
+		}
 		if err != nil {
 			return
 		}
@@ -225,7 +229,11 @@ func (l *Link) makeCut(cut *Cut, c *linked, requests *wire.Stream) {
 	if cut.Moment == Before || requests.Pass() != nil || requests.Flush() != nil || cut.Moment == During {
 		return
 	}
-	// The server finishes the request before it reads the end of its input and hangs up.
+	c.endRequests()
+}
+
+// endRequests returns once the server has finished what it was sent, and has hung up.
+func (c *linked) endRequests() {
 	_ = c.server.CloseWrite()
 	<-c.drained
 }
