@@ -87,6 +87,9 @@ func (s *session) run() {
 	for err == nil {
 		err = s.nextCommand()
 	}
+	if errors.Is(err, errOutcomeUnknown) {
+		s.hangUp() // the server's last words are an error, which would read as "not applied"
+	}
 	if !errors.Is(err, io.EOF) && !errors.Is(err, errGone) && !errors.Is(err, net.ErrClosed) {
 		s.server.log.Debug("connection ended", "connection", s.id, "error", err)
 	}
