@@ -3,48 +3,79 @@ package proxy
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/hotrow/hotrow/batcher"
+	"github.com/hotrow/hotrow/internal/backend"
+	"github.com/hotrow/hotrow/internal/bucket"
+	"github.com/hotrow/hotrow/internal/rules"
 )
 
-type (
-	bucketServer  struct{}
-	bucketRule    struct{}
-	bucketSession struct{}
-)
+// foldLimit is how long hotrow waits at its end for the locks of its split rows.
+const foldLimit = 20 * time.Second
+
+type bucketServer struct {
+	manager *bucket.Manager
+	pools   []*backend.Pool
+}
+
+type bucketRule struct{ manager *bucket.Manager }
 
 // startBuckets runs before any rule is loaded.
-func (s *Server) startBuckets(context.Context) error { return nil }
+func (s *Server) startBuckets(context.Context) error {
+	s.buckets.manager = bucket.NewManager(s.pool, func(size int) *backend.Pool {
+		pool := backend.NewPool(s.config.Backend, nil, size) // adoptBuckets gives it TLS
+		s.buckets.pools = append(s.buckets.pools, pool)
+		return pool
+	}, s.log)
+	return nil
+}
 
-// adoptBuckets runs before next is in use, at start-up too. next.missingFrom(previous) are the new rules.
-func (s *Server) adoptBuckets(_, next *ruleSet) error {
-	for _, r := range next.rules {
-		if r.Rule.Buckets > 0 {
-			return r.Rule.At.Errorf("%w: buckets", errors.ErrUnsupported)
+// adoptBuckets runs before next is in use, at start-up too.
+func (s *Server) adoptBuckets(previous, next *ruleSet) error {
+	manager := s.buckets.manager
+	for _, pool := range s.buckets.pools {
+		pool.UseTLS(next.backendTLS)
+	}
+	all := make([]*rules.Rule, len(next.rules))
+	for i, r := range next.rules {
+		all[i] = r.Rule
+	}
+	manager.Configure(all)
+	for _, r := range next.missingFrom(previous) {
+		r.buckets.manager = manager
+		// Writing behind knows nothing of buckets, and its rule keeps any more rows from being split.
+		if t := manager.Table(r.Rule.Schema, r.Rule.Table); t != nil && r.Rule.Ack != rules.AckCommit {
+			held, err := t.Hold(true)
+			if err == nil {
+				err = t.Unsplit(held.Value, "")
+			}
+			if held.Release(); err != nil {
+				return r.Rule.At.Errorf("ack: %s needs the table's buckets folded first: %w", r.Rule.Ack, err)
+			}
 		}
 	}
 	return nil
 }
 
 // detour is asked once for each new rule, after adoptBuckets.
-func (r *rule) detour() batcher.Detour { return nil }
+func (r *rule) detour() batcher.Detour {
+	return bucket.Detour{Manager: r.buckets.manager, Schema: r.Rule.Schema, Table: r.Rule.Table}
+}
 
-// retireBuckets runs once next is in use. Statements that began earlier may still be using previous.
+// retireBuckets has nothing to do: a split row outlives its rule only until it is folded.
 func (s *Server) retireBuckets(_, _ *ruleSet) {}
 
-func (s *Server) drainBuckets(context.Context) error { return nil }
+func (s *Server) drainBuckets(ctx context.Context) error {
+	if !s.ready.Load() {
+		return errors.New("hotrow is starting or stopping")
+	}
+	return s.buckets.manager.Drain(ctx)
+}
 
 // closeBuckets runs when the last session has ended.
-func (s *Server) closeBuckets() error { return nil }
-
-// useBuckets sees every statement before it is merged or forwarded, and reports whether it has dealt with it.
-func (s *session) useBuckets(*statement) (bool, error) { return false, nil }
-
-// bucketsBeforeForward is the last look at a statement, also after it has waited for its turn on a row.
-func (s *session) bucketsBeforeForward(*statement) (bool, error) { return false, nil }
-
-// These may run on the response goroutine, so they must neither block nor use the connection.
-func (s *session) bucketsEnded(*statement, uint16) {}
-func (s *session) bucketsTransactionEnded()        {}
-func (s *session) resetBuckets()                   {}
-func (s *session) closeBuckets()                   {}
+func (s *Server) closeBuckets() error {
+	ctx, cancel := context.WithTimeout(context.Background(), foldLimit)
+	defer cancel()
+	return s.buckets.manager.Close(ctx)
+}

@@ -39,13 +39,18 @@ type splice struct {
 func FindReferences(sql []byte, syntax sqltext.Syntax, current string, table *schema.Table) References {
 	r := References{sql: sql, table: table}
 	switch {
-	case isPlainName(table.Name) && !sqltext.Mentions(sql, strings.ToUpper(table.Name)):
+	case !MayName(sql, table.Name):
 	case len(sql) > maxReferenceBytes:
 		r.Found, r.Unsure = true, reasonTooLong
 	default:
 		newReferenceScan(&r, syntax, current).run()
 	}
 	return r
+}
+
+// MayName is the quick part of FindReferences: false means that the statement does not name the table.
+func MayName(sql []byte, table string) bool {
+	return !isPlainName(table) || sqltext.Mentions(sql, strings.ToUpper(table))
 }
 
 // isPlainName reports whether a name has one spelling, but for case, however it is quoted.

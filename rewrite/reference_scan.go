@@ -87,11 +87,15 @@ func (s *referenceScan) run() {
 		s.doubt(reasonSyntax)
 	}
 	if s.Unsure != "" {
-		s.Found = s.Found || slices.ContainsFunc(s.tokens, func(t placedToken) bool { return spelled(t, s.table.Name) })
+		s.Found = s.Found || s.has(s.table.Name) && (strings.EqualFold(s.current, s.table.Schema) || s.has(s.table.Schema))
 	}
 	if !s.Found {
 		s.Unsure = ""
 	}
+}
+
+func (s *referenceScan) has(name string) bool {
+	return slices.ContainsFunc(s.tokens, func(t placedToken) bool { return spelled(t, name) })
 }
 
 func (s *referenceScan) isAlias(name []byte) bool {

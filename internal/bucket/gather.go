@@ -41,17 +41,26 @@ func (t *Table) claimsOn(v *View, where string) ([]claim, error) {
 }
 
 // quiet stops this instance's bucket writes under some claims. Each that came after the gather would miss.
-func (t *Table) quiet(claims []claim) {
+// The claims are not retired until the caller is done, or soon after.
+func (t *Table) quiet(claims []claim) (done func()) {
 	var own []*split
 	t.mu.Lock()
 	for _, c := range claims {
 		if s := t.splits[c.id]; s != nil {
 			s.gathered()
+			s.gatherers++
 			own = append(own, s)
 		}
 	}
 	t.mu.Unlock()
-	await(quietWait, func() bool { return !slices.ContainsFunc(own, func(s *split) bool { return !s.isQuiet() }) })
+	await(quietWait, func() bool { return !slices.ContainsFunc(own, func(s *split) bool { return !s.isQuiet(false) }) })
+	return func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		for _, s := range own {
+			s.gatherers--
+		}
+	}
 }
 
 // Revoke keeps every claim of a view from ever being opened or refilled. It waits for no base row.
@@ -80,7 +89,7 @@ func (t *Table) Unsplit(v *View, where string) error {
 	if err != nil {
 		return err
 	}
-	t.quiet(claims)
+	t.quiet(claims)()
 	if err := t.revoke(v, claims); err != nil {
 		return err
 	}
@@ -106,7 +115,7 @@ func (t *Table) Gather(v *View, where string, run Runner) error {
 		}
 	}
 	if claims, err := t.claimsOn(v, where); err == nil { // this only saves deadlocks
-		t.quiet(claims)
+		defer t.quiet(claims)()
 	}
 	for _, row := range rows {
 		if err := v.Layout.Gather(run, row); err != nil {

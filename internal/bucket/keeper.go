@@ -8,14 +8,16 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"github.com/hotrow/hotrow/internal/backend"
+	"github.com/hotrow/hotrow/internal/rules"
 	"github.com/hotrow/hotrow/internal/schema"
 	"github.com/hotrow/hotrow/rewrite"
 )
 
 const (
+	pollUnsettled = 10 * time.Millisecond // while one of this instance's claims waits for acknowledgements
 	pollEvery     = 100 * time.Millisecond
-	pollUnsettled = 10 * time.Millisecond // while a claim waits for acknowledgements
 	reloadEvery   = time.Second
+	idleFactor    = 3 // slows both while no row is split
 )
 
 // keeper is the goroutine that keeps a Table in step with the registry.
@@ -24,7 +26,9 @@ type keeper struct {
 	definition *schema.Table
 	layout     *Layout
 	loadedAt   time.Time
-	obstacle   error // keeps this instance from splitting rows, but not from following others
+	loadedFor  []claim     // that were there before the last load
+	provided   *rules.Rule // for which the side table was last checked
+	obstacle   error       // keeps this instance from splitting rows, but not from following others
 
 	self     peer
 	joinedAt time.Time
@@ -37,7 +41,10 @@ func (t *Table) keep() {
 	for pause := time.Duration(0); sleep(t.manager.ctx, pause, t.wake); {
 		err := t.manager.registry.Do(k.step)
 		k.report(errors.Join(err, k.obstacle))
-		if pause = pollEvery; err == nil && t.sweep() {
+		if err != nil {
+			k.loadedAt = time.Time{}
+		}
+		if pause = k.paced(pollEvery); t.sweep() && err == nil {
 			pause = pollUnsettled
 		}
 	}
@@ -46,6 +53,13 @@ func (t *Table) keep() {
 			return newRegistry(k.definition).leave(conn, k.self.id)
 		})
 	}
+}
+
+func (k *keeper) paced(period time.Duration) time.Duration {
+	if k.layout != nil && len(k.views.peek().claims) == 0 && time.Since(k.joinedAt) > 2*joinGrace {
+		return idleFactor * period
+	}
+	return period
 }
 
 func (k *keeper) report(err error) {
@@ -61,10 +75,9 @@ func (k *keeper) report(err error) {
 
 func (k *keeper) step(conn *backend.Conn) error {
 	started := time.Now()
-	if started.Sub(k.loadedAt) > reloadEvery || k.layout == nil && k.definition == nil {
+	if started.Sub(k.loadedAt) > k.paced(reloadEvery) || k.layout != nil && k.Rule() != k.provided {
 		// A table that is locked for a while must not stop the heartbeat.
-		if err := k.load(conn); err != nil && (k.layout == nil || backend.ErrorCode(err) != mysql.ER_LOCK_WAIT_TIMEOUT) {
-			k.loadedAt = time.Time{}
+		if err := k.load(conn); err != nil && (k.layout == nil || !isLocked(err)) {
 			return err
 		}
 	}
@@ -87,16 +100,18 @@ func (k *keeper) exchange(conn *backend.Conn) error {
 	if err != nil {
 		return err
 	}
-	if known := k.views.peek().claims; slices.ContainsFunc(claims, func(c claim) bool { return !hasClaim(known, c.id) }) {
-		// Its owner may have seen a later definition.
-		if err := k.load(conn); err != nil || k.layout == nil {
+	// The owner of a new claim may have seen a later definition.
+	if slices.ContainsFunc(claims, func(c claim) bool { return !hasClaim(k.loadedFor, c.id) }) {
+		if err := k.load(conn); err == nil && k.layout != nil {
+			k.loadedFor = claims
+		} else if !isLocked(err) {
 			return err
 		}
 	}
 	k.publish(claims, k.beatAt)
 	var acknowledged []string
 	for _, c := range claims {
-		if k.views.always(func(v *View) bool { return hasClaim(v.claims, c.id) }) && k.manager.allKnow(k.Table) {
+		if hasClaim(k.loadedFor, c.id) && k.views.always(func(v *View) bool { return hasClaim(v.claims, c.id) }) && k.manager.allKnow(k.Table) {
 			acknowledged = append(acknowledged, c.id.String())
 		}
 	}
@@ -108,8 +123,8 @@ func (k *keeper) exchange(conn *backend.Conn) error {
 func (k *keeper) load(conn *backend.Conn) error {
 	k.loadedAt = time.Now()
 	table, err := schema.Load(conn, k.Schema, k.Name, k.definition)
-	if err != nil && (k.isGone(err) || k.lacksSideTable(conn)) {
-		k.definition, k.layout, k.obstacle = &schema.Table{}, nil, err
+	if err != nil && (isGone(err) || k.lacksSideTable(conn)) {
+		k.definition, k.layout, k.obstacle = nil, nil, err
 		return nil
 	}
 	if err != nil {
@@ -120,8 +135,8 @@ func (k *keeper) load(conn *backend.Conn) error {
 		k.definition, k.layout, k.obstacle = table, nil, err
 		return nil
 	}
-	if err == nil && (layout == nil || layout != k.layout || k.obstacle != nil || k.takeNewRule()) {
-		k.obstacle = k.provide(conn, table, layout)
+	if rule := k.Rule(); err == nil && (layout == nil || layout != k.layout || k.obstacle != nil || rule != k.provided) {
+		k.provided, k.obstacle = rule, provideFor(conn, rule, table, layout)
 		layout, err = loadLayout(conn, table, layout)
 	}
 	if err == nil {
@@ -130,7 +145,9 @@ func (k *keeper) load(conn *backend.Conn) error {
 	return err
 }
 
-func (k *keeper) isGone(err error) bool {
+func isLocked(err error) bool { return backend.ErrorCode(err) == mysql.ER_LOCK_WAIT_TIMEOUT }
+
+func isGone(err error) bool {
 	code := backend.ErrorCode(err)
 	return code == mysql.ER_NO_SUCH_TABLE || code == mysql.ER_BAD_DB_ERROR
 }
@@ -140,8 +157,7 @@ func (k *keeper) lacksSideTable(conn *backend.Conn) bool {
 	return err == nil && len(results[0].Rows) == 0
 }
 
-func (k *keeper) provide(conn *backend.Conn, table *schema.Table, layout *Layout) error {
-	rule := k.Rule()
+func provideFor(conn *backend.Conn, rule *rules.Rule, table *schema.Table, layout *Layout) error {
 	if !wantsBuckets(rule) {
 		return nil
 	}
@@ -178,7 +194,7 @@ func (k *keeper) beat(conn *backend.Conn, acknowledged []string) error {
 // publish makes known what was true at the given time or later.
 func (k *keeper) publish(claims []claim, asOf time.Time) {
 	view := k.views.peek()
-	if blind := !k.trusted(); blind || view.Layout != k.layout || !slices.Equal(view.claims, claims) {
+	if blind := !k.trusted() && view.Layout != nil; blind || view.Layout != k.layout || !slices.Equal(view.claims, claims) {
 		k.views.publish(view.next(k.layout, claims, blind))
 	}
 	until := asOf.Add(trustFor)

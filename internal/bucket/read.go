@@ -82,3 +82,20 @@ func (l *Layout) totalSQL(counter int, pins []Pin) string {
 
 // ProbeSQL fails for an account that may not read the side table. It reads no row, and so starts no snapshot.
 func (l *Layout) ProbeSQL() string { return "SELECT * FROM " + l.Side + " LIMIT 0" }
+
+// Shows reports whether plain reads of the base table, in the transaction behind run, give the
+// row's current totals. After a gather they do, unless a fold came between the snapshot and the gather.
+func (l *Layout) Shows(run Runner, where string) (bool, error) {
+	pin, err := l.Pin(run, where)
+	if err != nil {
+		return false, err
+	}
+	results, err := run("SELECT " + l.counterList() + " FROM " + l.Table.Quoted + " b WHERE " + where + " LIMIT 1")
+	if err != nil || len(results[0].Rows) == 0 {
+		return true, err
+	}
+	return slices.EqualFunc(pin.totals, results[0].Rows[0], func(total decimal.NullDecimal, cell []byte) bool {
+		shown, err := decimal.NewFromString(string(cell))
+		return total.Valid == (err == nil) && (!total.Valid || total.Decimal.Equal(shown))
+	}), nil
+}

@@ -39,6 +39,7 @@ type split struct {
 	open      bool
 	dismissed string // why
 	inFlight  int    // bucket writes
+	gatherers int    // in clients' transactions, whose snapshots are best served if they come before the retirement
 	slots     []slot
 	turn      int // where the search for a slot starts
 	accounts  []account
@@ -108,7 +109,7 @@ func (s *split) run(where string) {
 	}
 	s.end(err)
 	if s.where != "" {
-		await(quietWait, s.isQuiet)
+		await(quietWait, func() bool { return s.isQuiet(true) })
 		if err := t.retire(s.layout, s.claim); err != nil {
 			t.log.Debug("cannot fold a row's buckets yet", "error", err) // reap tries again
 		}
@@ -119,10 +120,10 @@ func (s *split) run(where string) {
 	delete(t.splits, s.id)
 }
 
-func (s *split) isQuiet() bool {
+func (s *split) isQuiet(ofGatherers bool) bool {
 	s.table.mu.Lock()
 	defer s.table.mu.Unlock()
-	return s.inFlight == 0
+	return s.inFlight == 0 && (!ofGatherers || s.gatherers == 0)
 }
 
 // announce stores the claim, unless a look at the row shows that it could not be opened.

@@ -32,8 +32,7 @@ type Table struct {
 	wake         chan struct{}
 
 	mu       sync.Mutex
-	rule     *rules.Rule // nil if it has gone
-	newRule  bool
+	rule     *rules.Rule     // nil if it has gone
 	rows     map[string]*row // by the key text of the statements
 	splits   map[claimID]*split
 	reaping  map[claimID]bool
@@ -63,9 +62,6 @@ func (t *Table) Hold(patient bool) (*Held[*View], error) {
 	return t.views.hold(), ErrUnknown
 }
 
-// View returns the latest View, for use on behalf of statements that hold one.
-func (t *Table) View() *View { return t.views.peek() }
-
 // Rule returns the table's rule, or nil.
 func (t *Table) Rule() *rules.Rule {
 	t.mu.Lock()
@@ -76,21 +72,13 @@ func (t *Table) Rule() *rules.Rule {
 func (t *Table) configure(rule *rules.Rule) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.rule, t.newRule = rule, true
+	t.rule = rule
 	for _, s := range t.splits {
 		if !wantsBuckets(rule) || rule.Buckets != len(s.slots) {
 			s.dismiss("the rule changed")
 		}
 	}
 	nudge(t.wake)
-}
-
-func (t *Table) takeNewRule() bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	was := t.newRule
-	t.newRule = false
-	return was
 }
 
 // steer acts on one reading of the registry.

@@ -1,0 +1,77 @@
+package bucket
+
+import (
+	"slices"
+
+	"github.com/hotrow/hotrow/internal/backend"
+	"github.com/hotrow/hotrow/rewrite"
+)
+
+// Detour takes the merged batches of a table's split rows. The statements in a batch hold their Views.
+type Detour struct {
+	Manager       *Manager
+	Schema, Table string
+}
+
+// Takes reports whether a row may be split.
+func (d Detour) Takes(where string) bool {
+	t := d.Manager.Table(d.Schema, d.Table)
+	return t != nil && t.views.peek().Split(where)
+}
+
+// Flush commits a batch to a bucket or to the base row, if either shows that every update matches.
+// Otherwise it gathers the row and leaves the batch, with the transaction, to its caller.
+func (d Detour) Flush(conn *backend.Conn, where string, updates []*rewrite.Update) ([]rewrite.Verdict, error) {
+	t := d.Manager.Table(d.Schema, d.Table)
+	view := t.views.peek()
+	if !view.Split(where) {
+		return nil, nil
+	}
+	if change := sum(view.Layout, updates); change != nil {
+		written, err := t.flush(conn, view.Layout, change)
+		if written || err != nil {
+			return slices.Repeat([]rewrite.Verdict{{Matched: true, Changed: true}}, len(updates)), err
+		}
+	}
+	if _, err := conn.Run("BEGIN"); err != nil {
+		return nil, err
+	}
+	return nil, t.Gather(view, where, conn.Run)
+}
+
+func sum(layout *Layout, updates []*rewrite.Update) (total *rewrite.Change) {
+	for _, u := range updates {
+		change, reason := u.Change()
+		switch {
+		case reason != "" || !layout.Fits(u.Table(), change) || u.Table() != updates[0].Table():
+			return nil
+		case total == nil:
+			total = change
+		case !total.Then(change):
+			return nil
+		}
+	}
+	return total
+}
+
+func (t *Table) flush(conn *backend.Conn, layout *Layout, c *rewrite.Change) (bool, error) {
+	if err := conn.UseZone(c.Zone); err != nil {
+		return false, err
+	}
+	c.Tests += " AND @@global.read_only+0=0" // an account with SUPER could write in spite of it
+	send := func(sql string) (uint64, error) {
+		results, err := conn.Run("BEGIN", sql)
+		if err != nil || results[1].AffectedRows == 0 || results[1].Warnings {
+			conn.Rollback()
+			return 0, err
+		}
+		return 1, conn.Commit()
+	}
+	visit := t.Visit(c)
+	defer visit.End()
+	if outcome, err := visit.Write(layout, c, send); outcome == Written || err != nil {
+		return true, err
+	}
+	affected, err := send(layout.BaseSQL(c))
+	return affected > 0, err
+}

@@ -1,0 +1,177 @@
+package proxy
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/hotrow/hotrow/internal/backend"
+	"github.com/hotrow/hotrow/internal/bucket"
+	"github.com/hotrow/hotrow/internal/schema"
+)
+
+var errSplitSnapshot = &mysql.MyError{
+	Code: mysql.ER_LOCK_DEADLOCK, State: "40001",
+	Message: "hotrow cannot run this statement on a snapshot with rows split into buckets; try restarting transaction",
+}
+
+// need is what a statement asks of the base table.
+type need struct {
+	where   string // empty for any row
+	reads   bool   // it may read from the transaction's snapshot
+	commits bool   // it may give up the transaction's locks before it is done
+}
+
+// bucketError tells a client why hotrow's own work on its behalf failed.
+func bucketError(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case backend.ErrorCode(err) == mysql.ER_LOCK_WAIT_TIMEOUT:
+		return errLockTimeout
+	case errors.Is(err, bucket.ErrUnknown):
+		return mysql.NewError(mysql.ER_UNKNOWN_ERROR, "hotrow "+err.Error())
+	default: // the cause may name hotrow's account
+		return mysql.NewError(mysql.ER_UNKNOWN_ERROR, "hotrow cannot fold the table's buckets; its log has the cause")
+	}
+}
+
+// gather makes the base rows that a statement needs exact, until the statement has ended.
+func (s *session) gather(t reachedTable, n need) error {
+	transaction, view := &s.buckets.transaction, t.view()
+	if t.unknown != nil {
+		return bucketError(t.unknown)
+	}
+	hasSnapshot := !transaction.snapshotAt.IsZero()
+	mustShow := n.reads && hasSnapshot
+	s.noteWritten(t, n.where)
+	if !view.Split(n.where) && !mustShow {
+		return nil
+	}
+	// hotrow's own connection would wait for the client's locks, unseen by InnoDB.
+	if transaction.locks || hasSnapshot {
+		granted, err := s.hasAccess(t)
+		if granted {
+			err = s.gatherInTransaction(t, n, mustShow)
+		}
+		if err != nil && !isDenied(err) || granted && err == nil {
+			return err
+		}
+	}
+	err := t.Unsplit(view, n.where)
+	if err != nil {
+		s.server.log.Warn("cannot fold buckets for a statement", "rule", t.Schema+"."+t.Name, "error", err)
+	} else if mustShow {
+		return s.restartForSnapshot(t)
+	}
+	return bucketError(err)
+}
+
+func (s *session) gatherInTransaction(t reachedTable, n need, mustShow bool) error {
+	view := t.view()
+	s.transaction.touched, s.buckets.transaction.locks = true, true
+	if err := t.Gather(view, n.where, s.runHidden); errors.Is(err, bucket.ErrUnknown) {
+		return bucketError(err)
+	} else if err != nil {
+		return err
+	}
+	if n.commits {
+		if err := t.Revoke(view); err != nil {
+			return bucketError(err)
+		}
+	}
+	if !mustShow {
+		return nil
+	}
+	rows, known := s.rowsInSnapshot(t, n.where)
+	for _, row := range rows {
+		shows, err := view.Layout.Shows(s.runHidden, row)
+		if err != nil {
+			return err
+		}
+		known = known && shows
+	}
+	if !known {
+		return s.restartForSnapshot(t)
+	}
+	return nil
+}
+
+// rowsInSnapshot lists the rows under a key text that the snapshot may show as split, if it can.
+func (s *session) rowsInSnapshot(t reachedTable, where string) ([]string, bool) {
+	if where != "" {
+		return []string{where}, true
+	}
+	return t.view().RowsSince(s.buckets.since())
+}
+
+// restartForSnapshot fails the transaction, and sees to it that the next try meets no split row.
+func (s *session) restartForSnapshot(t reachedTable) error {
+	t.Pause(bucket.ReasonSnapshot, "a statement that hotrow cannot rewrite read the table late in a transaction")
+	if _, err := s.query(rollbackSQL); err != nil {
+		return err
+	}
+	return errSplitSnapshot
+}
+
+// totalsSQL returns a derived table with the totals, or "" if the client cannot read one.
+func (s *session) totalsSQL(t reachedTable, columns []*schema.Column, where string) (string, error) {
+	if granted, err := s.hasAccess(t); !granted {
+		return "", err
+	}
+	layout := t.view().Layout
+	var pins []bucket.Pin
+	for _, written := range slices.Clone(s.buckets.transaction.written) {
+		if written.table != t.Table {
+			continue
+		}
+		rows, known := s.rowsInSnapshot(t, written.where)
+		if !known {
+			return "", s.restartForSnapshot(t)
+		}
+		for _, row := range rows {
+			pin, err := layout.Pin(s.runHidden, row)
+			if err != nil {
+				return "", err
+			}
+			pins = append(pins, pin)
+		}
+	}
+	return layout.TotalsSQL(columns, where, pins), nil
+}
+
+// hasAccess reports whether the client may read the side table, and has no temporary table in the way.
+func (s *session) hasAccess(t reachedTable) (bool, error) {
+	b, layout := &s.buckets, t.view().Layout
+	if slices.Contains(b.granted, layout) {
+		return true, nil
+	}
+	if _, err := s.describe(layout.ProbeSQL()); err != nil {
+		if isDenied(err) {
+			s.reportDenied(t)
+		}
+		return false, unlessRefused(err)
+	}
+	// Column grants do not allow the question, but a temporary table needs none.
+	rows, err := s.queryRows("SHOW CREATE TABLE " + layout.Table.Quoted)
+	if !isDenied(err) && (len(rows) != 1 || !bytes.HasPrefix(rows[0][1], []byte("CREATE TABLE"))) {
+		return false, unlessRefused(err)
+	}
+	b.granted = append(slices.DeleteFunc(b.granted, func(l *bucket.Layout) bool { return l.Side == layout.Side }), layout)
+	return true, nil
+}
+
+// runHidden is a bucket.Runner on the client's connection.
+func (s *session) runHidden(statements ...string) ([]backend.Result, error) {
+	var results []backend.Result
+	for _, sql := range statements {
+		rows, err := s.queryRows(sql)
+		if err != nil {
+			return results, err
+		}
+		results = append(results, backend.Result{Rows: rows})
+	}
+	return results, nil
+}

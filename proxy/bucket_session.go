@@ -1,0 +1,250 @@
+package proxy
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/hotrow/hotrow/internal/bucket"
+	"github.com/hotrow/hotrow/internal/sqltext"
+	"github.com/hotrow/hotrow/internal/wire"
+	"github.com/hotrow/hotrow/rewrite"
+)
+
+// maxVisits bounds the rows of one transaction that count as contended or go to buckets.
+const maxVisits = 256
+
+// bucketSession is what a session knows of split rows.
+type bucketSession struct {
+	// Of the statement in hand.
+	tables  *bucket.Held[[]*bucket.Table]
+	reached []reachedTable
+	change  *rewrite.Change // if it can go to a bucket
+	visit   *bucket.Visit   // with change
+	does    conduct
+
+	transaction bucketTransaction
+	granted     []*bucket.Layout // side tables that the client was seen to have access to
+
+	scanned rewrite.Statement
+	params  wire.Params
+}
+
+// reachedTable is a table with a side table that the statement in hand may use.
+type reachedTable struct {
+	*bucket.Table
+	held    *bucket.Held[*bucket.View]
+	unknown error // any row may be split
+}
+
+func (r reachedTable) view() *bucket.View { return r.held.Value }
+
+// conduct is what statements may have done to their transaction.
+type conduct struct {
+	locks      bool
+	snapshotAt time.Time // no later than its snapshot; zero if it has none
+	dumps      bool      // it copies base and side tables as they are, so no row may be split meanwhile
+}
+
+type bucketTransaction struct {
+	conduct
+	watched bool // from its start
+	visits  []tableVisit
+	// written are rows whose latest version it may see beside buckets from its snapshot.
+	written []writtenRow
+	frozen  []reachedTable // for a dump
+}
+
+type tableVisit struct {
+	table *bucket.Table
+	*bucket.Visit
+}
+
+type writtenRow struct {
+	table *bucket.Table
+	where string // empty for any
+}
+
+// since is the earliest time whose state the statement in hand may see.
+func (b *bucketSession) since() time.Time {
+	if at := b.transaction.snapshotAt; !at.IsZero() {
+		return at
+	}
+	return time.Now()
+}
+
+// useBuckets sees every statement before it is merged or forwarded. Until the statement ends,
+// no row that it may use is split without its knowing. What it must do about rows that are
+// split is decided in bucketsBeforeForward or, if it is merged, in bucket.Detour.
+func (s *session) useBuckets(st *statement) (bool, error) {
+	b := &s.buckets
+	s.releaseBuckets()
+	if b.tables = s.server.buckets.manager.Hold(); len(b.tables.Value) == 0 {
+		return false, nil
+	}
+	if t := &b.transaction; !t.watched {
+		t.watched = true
+		if s.inTransaction() && s.transaction.touched {
+			t.conduct = conduct{locks: true, snapshotAt: time.Now()}
+		}
+	}
+	opaque := s.hidesTables(st)
+	dumps := st.Verb == sqltext.Begin && bytes.Contains(st.sql, []byte("/*!"))
+	for _, t := range b.tables.Value {
+		if opaque || dumps || rewrite.MayName(st.sql, t.Name) {
+			held, err := t.Hold(st.Verb != sqltext.Select)
+			b.reached = append(b.reached, reachedTable{t, held, err})
+		}
+	}
+	b.does = s.conductOf(st)
+	b.does.dumps = dumps
+	s.visitRow(st)
+	if i := slices.IndexFunc(b.reached, func(r reachedTable) bool { return r.unknown != nil && st.rule != nil && r.is(st.rule) }); i >= 0 {
+		return false, bucketError(b.reached[i].unknown) // a batch would not know either
+	}
+	return false, nil
+}
+
+func (r reachedTable) is(ruled *rule) bool {
+	return r.Schema == ruled.Rule.Schema && r.Name == ruled.Rule.Table
+}
+
+func (s *session) holdsSeveral(st *statement) bool {
+	return s.multiStatements && st.prepared == nil && mayHoldSeveral(st)
+}
+
+func hasWholeText(st *statement) bool { return st.whole || st.prepared != nil && st.prepared.whole }
+
+// hidesTables reports whether a statement may use tables that its text, as far as hotrow has it, does not name.
+func (s *session) hidesTables(st *statement) bool {
+	switch {
+	case !hasWholeText(st): // a long list of rows is the common case
+		return st.Verb != sqltext.Insert || sqltext.Mentions(st.sql, "SELECT")
+	case st.Verb == sqltext.Opaque:
+		return sqltext.Mentions(st.sql, "CALL") || sqltext.Mentions(st.sql, "EXECUTE")
+	default:
+		return s.holdsSeveral(st) && (countWords(st.sql, "CALL") > 0 || countWords(st.sql, "EXECUTE") > 0)
+	}
+}
+
+// countWords also counts what is in strings and comments, and so needs no knowledge of quoting.
+func countWords(sql []byte, upper string) (count int) {
+	isBreak := func(r rune) bool { return r != '_' && (r|0x20 < 'a' || r|0x20 > 'z') }
+	for word := range bytes.FieldsFuncSeq(sql, isBreak) {
+		if len(word) == len(upper) && sqltext.Mentions(word, upper) {
+			count++
+		}
+	}
+	return count
+}
+
+func (s *session) conductOf(st *statement) conduct {
+	verb := st.Verb
+	if s.holdsSeveral(st) {
+		verb = sqltext.Opaque
+	}
+	if verb == sqltext.Opaque || verb == sqltext.Define || verb == sqltext.Lock {
+		s.buckets.granted = nil
+	}
+	var locks, reads bool
+	switch {
+	case s.autocommits() && verb != sqltext.Begin && verb != sqltext.Opaque:
+	case verb == sqltext.Begin:
+		reads = sqltext.Mentions(st.sql, "SNAPSHOT")
+	case verb == sqltext.Select, verb == sqltext.Configure:
+		reads = !readsVariablesOnly(st.sql) || sqltext.Mentions(st.sql, "TABLE")
+	case verb == sqltext.Update, verb == sqltext.Insert: // a trigger may read
+		locks, reads = true, st.update == nil
+	case verb == sqltext.Modify, verb == sqltext.Opaque, verb == sqltext.Define, verb == sqltext.Lock:
+		locks, reads = true, true
+	}
+	if reads {
+		return conduct{locks: locks, snapshotAt: time.Now()}
+	}
+	return conduct{locks: locks}
+}
+
+// visitRow notes an update that could go to a bucket.
+func (s *session) visitRow(st *statement) {
+	b := &s.buckets
+	bound := st.reason == "" || st.reason == reasonNearLimit || st.reason == reasonUncontended
+	if st.update == nil || !bound || !s.settings.current {
+		return
+	}
+	i := slices.IndexFunc(b.reached, func(r reachedTable) bool { return r.is(st.rule) })
+	if i < 0 || b.reached[i].view().Layout == nil {
+		return
+	}
+	t := b.reached[i]
+	change, reason := st.update.Change()
+	if reason != "" || !t.view().Layout.Fits(st.update.Table(), change) {
+		if !s.autocommits() && st.rule.Rule.Buckets > 0 {
+			st.reason = cmp.Or(reason, reasonUnavailable)
+		}
+		return
+	}
+	visits := &b.transaction.visits
+	known := slices.IndexFunc(*visits, func(v tableVisit) bool { return v.table == t.Table && v.Where == change.Where })
+	if known < 0 && len(*visits) < maxVisits {
+		known, *visits = len(*visits), append(*visits, tableVisit{t.Table, t.Visit(change)})
+	}
+	if known >= 0 {
+		b.change, b.visit = change, (*visits)[known].Visit
+	}
+}
+
+func (s *session) releaseBuckets() {
+	b := &s.buckets
+	if b.tables != nil {
+		b.tables.Release()
+	}
+	b.tables, b.change, b.visit, b.does = nil, nil, nil, conduct{}
+	for _, r := range b.reached {
+		r.held.Release()
+	}
+	b.reached = b.reached[:0]
+}
+
+// bucketsEnded, like all below, may run on the response goroutine.
+func (s *session) bucketsEnded(st *statement, errorCode uint16) {
+	b, t := &s.buckets, &s.buckets.transaction
+	if b.tables == nil {
+		return
+	}
+	t.watched, t.locks = len(b.tables.Value) > 0, t.locks || b.does.locks
+	if t.snapshotAt.IsZero() {
+		t.snapshotAt = b.does.snapshotAt
+	}
+	if b.does.dumps {
+		t.frozen, b.reached = append(t.frozen, b.reached...), nil
+	}
+	s.releaseBuckets()
+	ends := errorCode == 0 && (st.Verb == sqltext.Commit || st.Verb == sqltext.Rollback)
+	if s.autocommits() || !s.inTransaction() && (ends || errorCode == mysql.ER_LOCK_DEADLOCK) {
+		s.bucketsTransactionEnded()
+	}
+}
+
+func (s *session) bucketsTransactionEnded() {
+	t := &s.buckets.transaction
+	for _, v := range t.visits {
+		v.End()
+	}
+	for _, r := range t.frozen {
+		r.held.Release()
+	}
+	*t = bucketTransaction{visits: t.visits[:0]}
+}
+
+func (s *session) resetBuckets() {
+	s.buckets.granted = nil
+	s.bucketsTransactionEnded()
+}
+
+func (s *session) closeBuckets() {
+	s.releaseBuckets()
+	s.bucketsTransactionEnded()
+}
