@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/hotrow/hotrow/batcher"
-	"github.com/hotrow/hotrow/internal/backend"
 	"github.com/hotrow/hotrow/internal/bucket"
 	"github.com/hotrow/hotrow/internal/rules"
 )
@@ -14,29 +13,19 @@ import (
 // foldLimit is how long hotrow waits at its end for the locks of its split rows.
 const foldLimit = 20 * time.Second
 
-type bucketServer struct {
-	manager *bucket.Manager
-	pools   []*backend.Pool
-}
+type bucketServer struct{ manager *bucket.Manager }
 
 type bucketRule struct{ manager *bucket.Manager }
 
 // startBuckets runs before any rule is loaded.
 func (s *Server) startBuckets(context.Context) error {
-	s.buckets.manager = bucket.NewManager(s.pool, func(size int) *backend.Pool {
-		pool := backend.NewPool(s.config.Backend, nil, size) // adoptBuckets gives it TLS
-		s.buckets.pools = append(s.buckets.pools, pool)
-		return pool
-	}, s.log)
+	s.buckets.manager = bucket.NewManager(s.pool, s.log)
 	return nil
 }
 
 // adoptBuckets runs before next is in use, at start-up too.
 func (s *Server) adoptBuckets(previous, next *ruleSet) error {
 	manager := s.buckets.manager
-	for _, pool := range s.buckets.pools {
-		pool.UseTLS(next.backendTLS)
-	}
 	all := make([]*rules.Rule, len(next.rules))
 	for i, r := range next.rules {
 		all[i] = r.Rule

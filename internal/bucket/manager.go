@@ -43,9 +43,10 @@ type Manager struct {
 }
 
 // NewManager returns a Manager with no rules. Until some table has buckets, it uses only the shared pool.
-func NewManager(shared *backend.Pool, newPool func(size int) *backend.Pool, log *slog.Logger) *Manager {
+func NewManager(shared *backend.Pool, log *slog.Logger) *Manager {
 	m := &Manager{
-		id: newID[instanceID](), shared: shared, registry: newPool(registryConnections), folds: newPool(foldConnections), log: log,
+		id: newID[instanceID](), shared: shared, log: log,
+		registry: backend.NewPool(rules.Backend{}, nil, registryConnections), folds: backend.NewPool(rules.Backend{}, nil, foldConnections),
 	}
 	m.ctx, m.stop = context.WithCancel(context.Background())
 	m.tables.publish(nil)
@@ -73,6 +74,8 @@ func (m *Manager) Table(schema, name string) *Table {
 // Configure sets the rules. A table that loses its rule is still followed, since
 // other instances may go on splitting it.
 func (m *Manager) Configure(all []*rules.Rule) {
+	m.registry.Follow(m.shared)
+	m.folds.Follow(m.shared)
 	m.mu.Lock()
 	m.rules = map[tableName]*rules.Rule{}
 	for _, rule := range all {
