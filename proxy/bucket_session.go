@@ -116,8 +116,6 @@ func (s *session) holdsSeveral(st *statement) bool {
 	return s.multiStatements && st.prepared == nil && mayHoldSeveral(st)
 }
 
-func hasWholeText(st *statement) bool { return st.whole || st.prepared != nil && st.prepared.whole }
-
 // hidesTables reports whether a statement may use tables that its text, as far as hotrow has it, does not name.
 func (s *session) hidesTables(st *statement) bool {
 	switch {
