@@ -87,6 +87,21 @@ func TestDumpAndRestore(t *testing.T) {
 	})
 }
 
+func TestReadingTheBinaryLog(t *testing.T) {
+	env := newShop(t)
+	proxy := env.Serve(skuRule + "}")
+	reader := filepath.Join(env.Server.BinDir, "mysqlbinlog")
+	if env.Server.MariaDB {
+		reader = "mariadb-binlog"
+	}
+	env.Admin.MustExec("FLUSH BINARY LOGS; UPDATE sku SET buyer = 'logged'")
+	logs := env.Admin.Rows("SHOW BINARY LOGS")
+	command := slices.Concat([]string{reader}, loginFlags, []string{"--read-from-remote-server", "--verbose", logs[len(logs)-1][0]})
+	events := run(t, proxy.As(env.Root), "", command...)
+	harness.Equal(t, "the events", events, run(t, env.Direct.As(env.Root), "", command...))
+	harness.Equal(t, "the update is among them", strings.Contains(events, "'logged'"), true)
+}
+
 func TestSysbench(t *testing.T) {
 	env := newShop(t)
 	sysbench := func(to harness.Endpoint, args ...string) string {
