@@ -110,7 +110,14 @@ type evaluation struct {
 
 func (v *evaluation) note(sure bool) { v.unsure = v.unsure || !sure }
 
+// isParameter reports whether e is a bare ? of a prepared statement.
+func (v *evaluation) isParameter(e *expression) bool {
+	return e.kind == operandExpression && e.operand.in(v.values).Bound
+}
+
 func (v *evaluation) number(e *expression) number {
+	// MySQL types ? + ? by what surrounds it, which may make it unsigned.
+	v.note(e.left == nil || !v.isParameter(e.left) || !v.isParameter(e.right))
 	switch e.kind {
 	case columnExpression:
 		return v.row[e.column.Position]

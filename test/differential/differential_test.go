@@ -1,0 +1,209 @@
+// Package differential compares hotrow with the server itself on generated work.
+//
+// HOTROW_STATEMENTS sets how many statements TestDifferential runs, and HOTROW_SEED its first seed.
+package differential
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/hotrow/hotrow/test/harness"
+)
+
+const (
+	roundsPerSeed     = 25
+	shapesPerSeed     = 80
+	statementsPerSeed = roundsPerSeed * clients
+)
+
+func TestMain(m *testing.M) {
+	harness.Main(m, "--default-time-zone=+00:00", "--performance-schema=OFF")
+}
+
+func setting(t *testing.T, name, fallback string) uint64 {
+	n, err := strconv.ParseUint(cmp.Or(os.Getenv(name), fallback), 10, 64)
+	harness.Must(t, err)
+	return n
+}
+
+// TestDifferential runs rounds of concurrent statements through hotrow, then runs them one by one on the
+// server in the order that hotrow logged. Every reply, byte for byte, and the table after each round must match.
+func TestDifferential(t *testing.T) {
+	first, wanted := setting(t, "HOTROW_SEED", "1"), setting(t, "HOTROW_STATEMENTS", "4800")
+	tallies := make([]tally, (wanted+statementsPerSeed-1)/statementsPerSeed)
+	t.Run("seed", func(t *testing.T) {
+		for i := range tallies {
+			t.Run(fmt.Sprint(first+uint64(i)), func(t *testing.T) {
+				t.Parallel()
+				s := newScenario(t, first+uint64(i))
+				s.runThroughProxy(t, &tallies[i])
+				s.replay(t, &tallies[i])
+			})
+		}
+	})
+	var total tally
+	for _, one := range tallies {
+		total = tally{total.compared + one.compared, total.merged + one.merged, total.inSharedBatches + one.inSharedBatches, total.deadlocks + one.deadlocks}
+	}
+	t.Logf("%+v", total)
+	if total.merged < total.compared/3 || total.inSharedBatches < total.merged/2 || total.deadlocks > total.compared/100 {
+		t.Error("too little was merged for the comparison to mean much")
+	}
+}
+
+type tally struct{ compared, merged, inSharedBatches, deadlocks int }
+
+type scenario struct {
+	env      *harness.Env
+	table    *table
+	profiles []profile
+	rounds   []*round
+}
+
+// round is one statement from each client, and what came of them through hotrow.
+type round struct {
+	setup      string
+	statements [clients]statement
+	targets    [clients]target
+
+	answers [clients]answer
+	order   []int // of clients
+	merged  [clients]bool
+	rows    string
+}
+
+func newScenario(t *testing.T, seed uint64) *scenario {
+	d := newDice(seed, 0)
+	s := &scenario{table: newTable(d)}
+	s.env = harness.New(t, s.table.createSQL())
+	for range clients {
+		s.profiles = append(s.profiles, newProfile(d, s.env.Server.MariaDB))
+	}
+	for i := range roundsPerSeed {
+		r := &round{setup: forgetClockSQL}
+		if i%3 == 0 {
+			r.setup = s.table.refillSQL(d)
+		}
+		var targets [rowCount]target
+		for row := range targets {
+			targets[row] = target{row, pick(d, 0, 0, 0, 1, 2, 3), s.table.surrogate && d.chance(40), row > missingRow}
+		}
+		for c, p := range s.profiles {
+			if r.targets[c] = targets[pick(d, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, missingRow)]; p.unusual || d.chance(10) {
+				r.targets[c] = targets[missingRow+1+c]
+			}
+			shape := uint64(pick(d, c, d.IntN(shapesPerSeed), d.IntN(shapesPerSeed)))
+			r.statements[c] = newStatement(s.table, r.targets[c], p.unusual, newDice(seed, 1+shape), d)
+		}
+		s.rounds = append(s.rounds, r)
+	}
+	return s
+}
+
+func (s *scenario) connect(t *testing.T, to harness.Endpoint) (sessions []*session) {
+	for _, p := range s.profiles {
+		sessions = append(sessions, p.connect(t, to))
+	}
+	return sessions
+}
+
+func (s *scenario) runThroughProxy(t *testing.T, total *tally) {
+	proxy := s.env.ServeConfig(harness.Config{
+		Rules: "- {table: $db.t, columns: [c0, c1], flush: {interval: 5ms}}", Extra: "limits: {row_concurrency: 1}", Debug: true,
+	})
+	sessions, logged := s.connect(t, proxy.Endpoint), 0
+	for _, r := range s.rounds {
+		s.env.Admin.MustExec(r.setup)
+		harness.Workers(t, clients, func(c int) (err error) {
+			r.answers[c], err = sessions[c].run(r.statements[c])
+			return err
+		})
+		r.rows = s.env.Admin.Text(s.table.dumpSQL())
+		log := proxy.Log()
+		log = log[logged : strings.LastIndexByte(log, '\n')+1]
+		logged += len(log)
+		r.readOrder(t, log, sessions, total)
+	}
+	total.merged += int(proxy.Statements("merged"))
+}
+
+func (r *round) readOrder(t *testing.T, log string, sessions []*session, total *tally) {
+	for line := range strings.Lines(log) {
+		var entry struct {
+			Msg         string
+			Connection  uint32
+			Connections []uint32
+		}
+		harness.Must(t, json.Unmarshal([]byte(line), &entry))
+		if entry.Msg == "statement passed" {
+			entry.Connections = []uint32{entry.Connection}
+		} else if entry.Msg != "batch applied" {
+			continue
+		}
+		if len(entry.Connections) > 1 {
+			total.inSharedBatches += len(entry.Connections)
+		}
+		for _, id := range entry.Connections {
+			c := slices.IndexFunc(sessions, func(s *session) bool { return s.GetConnectionID() == id })
+			if slices.Contains(r.order, c) {
+				t.Fatalf("took effect twice: %s", r.statements[c])
+			}
+			r.order, r.merged[c] = append(r.order, c), entry.Msg == "batch applied"
+		}
+	}
+	for c := range clients {
+		if slices.Contains(r.order, c) {
+			continue
+		}
+		if !r.targets[c].private && r.answers[c].reply[0] == 0 {
+			t.Fatalf("succeeded on a shared row with no place in the log: %s", r.statements[c])
+		}
+		r.order = append(r.order, c)
+	}
+	// A deadlock among forwarded statements is the server's own, and undoes its victim.
+	r.order = slices.DeleteFunc(r.order, func(c int) bool { return r.answers[c].isError(mysql.ER_LOCK_DEADLOCK) })
+	total.deadlocks += clients - len(r.order)
+}
+
+func (s *scenario) replay(t *testing.T, total *tally) {
+	sessions := s.connect(t, s.env.Direct)
+	for i, r := range s.rounds {
+		s.env.Admin.MustExec(r.setup)
+		total.compared += len(r.order)
+		for _, c := range r.order {
+			direct, err := sessions[c].run(r.statements[c])
+			harness.Must(t, err)
+			if direct != r.answers[c] {
+				t.Errorf("replies differ: %q\nthen %q, merged %v, %+v\nhotrow %q\ndirect %q",
+					r.statements[c], r.statements[c].followUp, r.merged[c], s.profiles[c], r.answers[c], direct)
+			}
+		}
+		if rows := s.env.Admin.Text(s.table.dumpSQL()); rows != r.rows {
+			t.Errorf("rows differ\nhotrow:\n%sdirect:\n%s", linesNotIn(r.rows, rows), linesNotIn(rows, r.rows))
+			for _, c := range slices.DeleteFunc(r.order, func(c int) bool { return !r.merged[c] }) {
+				t.Logf("merged on row %d with %s: %s", r.targets[c].row, s.profiles[c].settings, r.statements[c])
+			}
+			t.Fatalf("round %d of %s", i, s.table.createSQL())
+		}
+	}
+	if t.Failed() {
+		t.Log(s.table.createSQL())
+	}
+}
+
+func linesNotIn(text, other string) (lines string) {
+	for line := range strings.SplitSeq(text, "\n") {
+		if !slices.Contains(strings.Split(other, "\n"), line) {
+			lines += line + "\n"
+		}
+	}
+	return lines
+}
