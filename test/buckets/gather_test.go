@@ -1,0 +1,78 @@
+package buckets
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/hotrow/hotrow/test/harness"
+)
+
+// Each script must do on a split row what it does directly on a whole one.
+var scripts = map[string][]string{
+	"absolute write":     {"UPDATE products SET stock = 5 WHERE id = 1"},
+	"by another key":     {"UPDATE products SET stock = stock * 2 WHERE code = 'HOT'"},
+	"many rows":          {"UPDATE products SET stock = stock DIV 2 WHERE stock > 999990"},
+	"upper guard":        {"UPDATE products SET stock = stock + 1 WHERE id = 1 AND stock < 999999"},
+	"delete and insert":  {"DELETE FROM products WHERE id = 1", "INSERT INTO products (id, code, stock) VALUES (1, 'hot', 3)"},
+	"replace":            {"REPLACE INTO products (id, code, stock) VALUES (1, 'hot', 3)"},
+	"new key":            {"UPDATE products SET id = 9 WHERE id = 1"},
+	"insert select":      {"INSERT INTO orders (product_id, quantity) SELECT id, stock FROM products WHERE id = 1", "SELECT quantity FROM orders"},
+	"locking read":       {"SELECT stock FROM products WHERE id = 1 FOR UPDATE"},
+	"executable comment": {"SELECT /*!40001 SQL_NO_CACHE */ stock FROM products"},
+	"procedure":          {"CALL stock_of(1)"},
+	"variable":           {"SET @stock = (SELECT stock FROM products WHERE id = 1)", "SELECT @stock"},
+	"several statements": {"DO 1; UPDATE products SET stock = stock - 999990 WHERE id = 1 AND stock >= 999990"},
+	"truncate":           {"DROP TABLE orders", "TRUNCATE products", "INSERT INTO products (id, code, stock) VALUES (1, 'hot', 3)"},
+	"alter":              {"ALTER TABLE products CHANGE stock units BIGINT NOT NULL"},
+	"lock tables":        {"LOCK TABLES products READ", "SELECT stock FROM products", "UNLOCK TABLES"},
+	"temporary table":    {"CREATE TEMPORARY TABLE products (id INT, stock INT) SELECT 1 id, 4 stock", "SELECT stock FROM products", "DROP TEMPORARY TABLE products"},
+}
+
+func play(conn *harness.Conn, script []string) string {
+	var answers []string
+	for _, statement := range script {
+		if strings.HasPrefix(statement, "SELECT") || strings.HasPrefix(statement, "CALL") {
+			rows, err := conn.TryRows(statement)
+			answers = append(answers, fmt.Sprint(rows, err))
+		} else {
+			affected, err := conn.Try(statement)
+			answers = append(answers, fmt.Sprint(affected, err))
+		}
+	}
+	return strings.Join(answers, "\n")
+}
+
+const wholeTable = "SELECT * FROM products ORDER BY id"
+
+var framings = []struct {
+	name          string
+	before, after []string
+}{
+	{"autocommit", []string{takeOne}, []string{wholeTable}},
+	{"after a read and a bucket write", []string{"BEGIN", "SELECT code FROM products WHERE id = 2", takeOne}, []string{wholeTable, "COMMIT", wholeTable}},
+	{"first in a transaction", []string{takeOne, "BEGIN"}, []string{wholeTable, "ROLLBACK", wholeTable}},
+}
+
+// Each script gets one framing, or all of them with HOTROW_LONG=1.
+func TestStatementsThatNeedTheWholeRow(t *testing.T) {
+	t.Parallel()
+	for i, name := range slices.Sorted(maps.Keys(scripts)) {
+		for j, framing := range framings {
+			if j != i%len(framings) && os.Getenv("HOTROW_LONG") == "" {
+				continue
+			}
+			t.Run(name+", "+framing.name, func(t *testing.T) {
+				script := slices.Concat(framing.before, scripts[name], framing.after)
+				proxy := newShop(t, plenty).Serve(bucketRule)
+				want := play(harness.New(t, shopSQL(plenty)...).Direct.Conn("multiStatements=true"), script)
+				conn := proxy.Conn("multiStatements=true")
+				split(t, proxy, takeOne)()
+				harness.Equal(t, "answers", play(conn, script), want)
+			})
+		}
+	}
+}
