@@ -16,6 +16,18 @@ groups:
         annotations:
           summary: "Changes on {{ $labels.instance }} have waited {{ $value | humanizeDuration }} for a flush"
 
+      - alert: HotrowChangesSetAside
+        expr: increase(hotrow_set_aside_total[1h]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "MySQL refused acknowledged changes to {{ $labels.rule }}; see set-aside.jsonl in state_dir"
+
+      - alert: HotrowFlushesLost
+        expr: increase(hotrow_lost_flushes_total[1h]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "MySQL lost committed changes to {{ $labels.rule }}, probably in a failover"
+
       - alert: HotrowCommitOutcomeUnknown
         expr: increase(hotrow_flushes_total{result="unknown"}[10m]) > 0
         labels: {severity: warning}

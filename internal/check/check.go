@@ -9,6 +9,8 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"github.com/hotrow/hotrow/internal/backend"
+	"github.com/hotrow/hotrow/internal/behind"
+	"github.com/hotrow/hotrow/internal/bucket"
 	"github.com/hotrow/hotrow/internal/certs"
 	"github.com/hotrow/hotrow/internal/rules"
 	"github.com/hotrow/hotrow/internal/schema"
@@ -101,18 +103,27 @@ func (r *Report) server(config *rules.Config) error {
 }
 
 func (r *Report) rule(conn *backend.Conn, grants schema.Grants, rule *rules.Rule) {
-	missing := slices.DeleteFunc([]string{
-		grants.Missing(rule.Schema, rule.Table, "SELECT", "UPDATE", "TRIGGER"),
-	}, func(grant string) bool { return grant == "" })
-	if len(missing) > 0 {
+	onTable := grants.Missing(rule.Schema, rule.Table, "SELECT", "UPDATE", "TRIGGER")
+	onSideTables := slices.Concat(behind.MissingGrants(grants, rule), bucket.MissingGrants(grants, rule))
+	if onTable != "" || len(onSideTables) > 0 {
 		r.add(Problem, "%v", rule.At.Errorf("hotrow's account lacks grants for %q", rule.Name()))
-		for _, grant := range missing {
-			if !slices.Contains(r.MissingGrants, grant) {
-				r.MissingGrants = append(r.MissingGrants, grant)
-			}
-		}
-		return
 	}
+	for _, grant := range append([]string{onTable}, onSideTables...) {
+		if grant != "" && !slices.Contains(r.MissingGrants, grant) {
+			r.MissingGrants = append(r.MissingGrants, grant)
+		}
+	}
+	if onTable == "" {
+		r.table(conn, rule)
+	}
+	// No table has the empty name, so only a grant on the whole schema covers it.
+	if behind.Wants(rule) && !grants.Allow("TRIGGER", rule.Schema, "") {
+		r.add(Warning, "%s: hotrow cannot see the schema's other tables and triggers, so statements on them flush first; "+
+			"a grant of SELECT, TRIGGER on %s.* spares them that", rule.Name(), sqltext.Name(rule.Schema))
+	}
+}
+
+func (r *Report) table(conn *backend.Conn, rule *rules.Rule) {
 	table, err := schema.Load(conn, rule.Schema, rule.Table, nil)
 	switch code := backend.ErrorCode(err); {
 	case code == mysql.ER_NO_SUCH_TABLE || code == mysql.ER_BAD_DB_ERROR:
@@ -126,6 +137,8 @@ func (r *Report) rule(conn *backend.Conn, grants schema.Grants, rule *rules.Rule
 		r.add(Problem, "%v", err)
 	} else if reason := rewrite.TableObstacle(rule, table); reason != "" {
 		r.add(Problem, "%v", rule.At.Errorf("an update of %q would be forwarded (%s): %s", rule.Name(), reason, reason.Explain()))
+	} else if reason := rewrite.BucketObstacle(rule, table); reason != "" && rule.Buckets > 0 {
+		r.add(Problem, "%v", rule.At.Errorf("rows of %q cannot be split (%s): %s", rule.Name(), reason, reason.Explain()))
 	} else {
 		r.add(OK, "%s: updates of %q can merge by %s", rule.Name(), rule.Columns, keyNames(table))
 	}

@@ -37,6 +37,8 @@ type Explanation struct {
 	Row     string   `json:"row,omitempty"`
 	SQL     []string `json:"sql,omitempty"` // of a batch of this statement alone, against the row as it is now
 	Notes   []string `json:"notes,omitempty"`
+
+	whyNotEarly, whyNotBucket string
 }
 
 // Explain plans a request against the live schema. It logs in only if a rule names the table.
@@ -122,6 +124,11 @@ func (e *Explanation) plan(conn *backend.Conn, request Request, rule *rules.Rule
 		e.refuse(reason)
 		return nil
 	}
+	e.whyNotEarly = new(rewrite.Early).Bind(&update)
+	if reason = rewrite.BucketObstacle(rule, table); reason == "" {
+		_, reason = update.Change()
+	}
+	e.whyNotBucket = reason.Explain()
 	return e.rehearse(conn, &update)
 }
 

@@ -11,11 +11,11 @@ func (e *Explanation) addSettings(rule *rules.Rule) {
 	switch {
 	case rule.Observe && e.Outcome == Merged:
 		e.Outcome, e.Reason, e.Why = Forwarded, "observe", "the rule has mode: observe; without that it would be merged"
-		e.Notes = append(e.Notes, ackNote(rule), transactionNote(rule))
+		e.Notes = append(e.Notes, e.ackNote(rule), e.transactionNote(rule))
 	case rule.Observe:
 		e.Outcome = Forwarded
 	case e.Outcome == Merged:
-		e.Notes = append(e.Notes, ackNote(rule), transactionNote(rule))
+		e.Notes = append(e.Notes, e.ackNote(rule), e.transactionNote(rule))
 	default:
 		if e.Outcome == Queued {
 			e.Notes = append(e.Notes, "It waits its turn for the row in hotrow, then runs unchanged on the client's connection.")
@@ -29,10 +29,11 @@ func (e *Explanation) addSettings(rule *rules.Rule) {
 	}
 }
 
-func ackNote(rule *rules.Rule) string {
-	const early = "ack: %s. If its answer is certain (no guard on a counter, a row just seen), the client gets OK once the change is %s, " +
-		"and MySQL has it within %s. Otherwise it waits for a commit."
+func (e *Explanation) ackNote(rule *rules.Rule) string {
+	const early = "ack: %s. Once the row has been seen to match, the client gets OK when the change is %s. MySQL has it within %s."
 	switch {
+	case rule.Ack != rules.AckCommit && e.whyNotEarly != "":
+		return fmt.Sprintf("ack: %s. This one still waits for its commit, because %s.", rule.Ack, e.whyNotEarly)
 	case rule.Ack == rules.AckJournal:
 		return fmt.Sprintf(early, rule.Ack, "synced to the journal", rule.Flush.Interval)
 	case rule.Ack == rules.AckMemory:
@@ -44,9 +45,12 @@ func ackNote(rule *rules.Rule) string {
 	}
 }
 
-func transactionNote(rule *rules.Rule) string {
+func (e *Explanation) transactionNote(rule *rules.Rule) string {
 	const merges = "transactions: merge. Alone in a transaction, it joins a batch at COMMIT. "
 	buckets := fmt.Sprintf("buckets: %d. In a transaction on a hot row, it goes to one of the row's buckets.", rule.Buckets)
+	if e.whyNotBucket != "" {
+		buckets = fmt.Sprintf("buckets: %d. This one cannot go to a bucket: %s.", rule.Buckets, e.whyNotBucket)
+	}
 	switch {
 	case rule.MergeTransactions && rule.Buckets > 0:
 		return merges + buckets

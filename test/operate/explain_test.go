@@ -24,14 +24,16 @@ func TestExplainShowsTheSQLAndNeitherLocksNorWrites(t *testing.T) {
 	holder.MustExec("ROLLBACK")
 	harness.Equal(t, "cnt", likes(env), 0)
 
-	for settings, want := range map[string]string{
-		"mode: observe":       "without that it would be merged",
-		"ack: memory":         "a crash loses it",
-		"transactions: merge": "joins a batch at COMMIT",
-		"buckets: 4":          "buckets: 4",
+	for _, c := range []struct{ settings, guard, want string }{
+		{"mode: observe", "", "without that it would be merged"},
+		{"ack: memory", "", "a crash loses it"},
+		{"ack: journal", " AND cnt >= 0", "still waits for its commit, because its WHERE tests a counter"},
+		{"transactions: merge", "", "joins a batch at COMMIT"},
+		{"buckets: 4", "", "goes to one of the row's buckets"},
+		{"buckets: 4", " AND cnt < 10", "cannot go to a bucket: a guard"},
 	} {
-		p.SetRules("- {table: $db.likes, columns: [cnt], " + settings + "}")
-		run(t, p, []string{"explain", like}, 0, want)
+		p.SetRules(mode{settings: c.settings}.rule())
+		run(t, p, []string{"explain", like + c.guard}, 0, c.want)
 	}
 }
 

@@ -1,0 +1,55 @@
+package operate
+
+import (
+	"testing"
+
+	"github.com/hotrow/hotrow/test/harness"
+)
+
+func TestForwardsLoudlyWhileItsAccountFails(t *testing.T) {
+	t.Parallel()
+	env := newLikes(t)
+	p := env.Serve(patientRule)
+	user, conn := env.Hotrow.User, p.Conn()
+	var acked int64
+	until := func(what string, count func() int64) {
+		t.Helper()
+		before := count()
+		harness.Eventually(t, what, func() bool {
+			acked += conn.MustExec(like)
+			return count() > before
+		})
+	}
+	for _, fault := range []struct{ cause, logged, cure string }{
+		{"ALTER USER " + user + " ACCOUNT LOCK", "is locked", "ALTER USER " + user + " ACCOUNT UNLOCK"},
+		{"REVOKE TRIGGER ON $db.* FROM " + user, "lacks a grant", "GRANT TRIGGER ON $db.* TO " + user},
+	} {
+		env.Admin.MustExec(env.Expand(fault.cause))
+		disconnect(env, user) // open connections outlive either change
+		until("an update to be forwarded", func() int64 { return p.NotMerged("table_unavailable") })
+		p.AwaitLog(fault.logged)
+		_, err := p.Get("/readyz")
+		harness.Must(t, err)
+		env.Admin.MustExec(env.Expand(fault.cure))
+		disconnect(env, user)
+		until("an update to merge", func() int64 { return p.Statements("merged") })
+	}
+	harness.Equal(t, "cnt", likes(env), acked)
+}
+
+func disconnect(env *harness.Env, user string) {
+	for _, row := range env.Admin.Rows("SELECT id FROM information_schema.PROCESSLIST WHERE user = ?", user) {
+		_, _ = env.Admin.Try("KILL " + row[0]) // it may have ended by itself
+	}
+}
+
+func TestStartsAsARelayIfItsAccountCannotLogIn(t *testing.T) {
+	t.Parallel()
+	env := newLikes(t)
+	env.Hotrow.Password = "mistyped"
+	p := env.Serve(patientRule)
+	harness.Equal(t, "affected rows", p.Conn().MustExec(like), 1)
+	harness.Equal(t, "forwarded", p.NotMerged("table_unavailable"), 1)
+	contains(t, p.Log(), `"level":"ERROR"`, "Access denied")
+	run(t, p, []string{"top"}, 0, "no status", "table_unavailable")
+}

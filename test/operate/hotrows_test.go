@@ -1,0 +1,135 @@
+package operate
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/hotrow/hotrow/internal/admin"
+	"github.com/hotrow/hotrow/internal/hotspot"
+	"github.com/hotrow/hotrow/test/harness"
+)
+
+func TestTopFindsHotRowsWithNoRulesAndNoGrants(t *testing.T) {
+	t.Parallel()
+	env := newLikes(t, "CREATE TABLE hits (page VARCHAR(50) PRIMARY KEY, n INT)")
+	env.Hotrow = env.NewAccount()
+	p := env.Serve("")
+	conn := p.Conn()
+	for i := range 30 {
+		conn.MustExec(like)
+		conn.MustExec("UPDATE likes SET cnt = cnt + ? WHERE id = ?", 1, "1")
+		conn.MustExec("INSERT INTO hits (page, n) VALUES (?, 1) ON DUPLICATE KEY UPDATE n = n + 1", "/\x1b[2J")
+		conn.MustExec("UPDATE likes SET cnt = cnt + 1 WHERE id = ?", 100+i)
+		conn.MustExec("INSERT INTO history VALUES ()")
+	}
+	top := runJSON[admin.Top](t, p, "top", "--rows", "2")
+	var got []string
+	for _, row := range top.Rows {
+		got = append(got, fmt.Sprintln(row.Schema, row.Table, row.Key, row.Counters, row.Updates, row.Reason, row.LatencySeconds > 0))
+	}
+	harness.Equal(t, "the hottest rows", strings.Join(got, ""),
+		env.Expand("$db likes id=1 [cnt] 60 no_rule true\n$db hits page=\"/\\x1b[2J\" [n] 30 no_rule true\n"))
+	output := run(t, p, []string{"top"}, 0, "threads running", "row-lock waits", env.Expand("$db.likes"), "no_rule")
+	harness.Equal(t, "an escape in the output", strings.Contains(output, "\x1b"), false)
+
+	holder := env.Direct.Conn()
+	holder.MustExec("BEGIN")
+	holder.MustExec(like)
+	waiter := startLoad(t, likers(t, p.Endpoint, 1)...)
+	harness.Eventually(t, "top to show the wait", func() bool { return runJSON[admin.Top](t, p, "top").Server.RowLockWaitsNow > 0 })
+	holder.MustExec("ROLLBACK")
+	waiter.stop()
+}
+
+func TestSuggestNamesTheSettingAndTurnsNoneOn(t *testing.T) {
+	env := newLikes(t,
+		"CREATE TABLE alone LIKE likes", "INSERT INTO alone SELECT * FROM likes",
+		"CREATE TABLE orders LIKE likes", "INSERT INTO orders SELECT * FROM likes",
+		"CREATE TABLE floats (id INT PRIMARY KEY, cnt DOUBLE)")
+	p := env.Serve("")
+	run(t, p, []string{"suggest"}, 0, "No row has had")
+	on := func(table string) string { return strings.Replace(like, "likes", table, 1) }
+	clients := startLoad(t, slices.Concat(likers(t, p.Endpoint, 1), transactions(p.Endpoint, 1, on("alone")),
+		transactions(p.Endpoint, 1, on("orders"), "INSERT INTO history VALUES ()"), transactions(p.Endpoint, 1, on("floats")))...)
+	var suggestions []hotspot.Suggestion
+	harness.Eventually(t, "four tables to be hot", func() bool {
+		suggestions = runJSON[[]hotspot.Suggestion](t, p, "suggest")
+		return len(suggestions) == 4
+	})
+	clients.stop()
+	for _, s := range suggestions {
+		var settings []string
+		for _, option := range s.Options {
+			settings = append(settings, option.Setting)
+		}
+		want := map[string]string{"likes": "[cnt] []", "alone": "[cnt] [transactions: merge]", "orders": "[cnt] [buckets: 16]", "floats": "[] []"}
+		harness.Equal(t, s.Table, fmt.Sprint(s.Columns, settings), want[s.Table])
+	}
+	printed := run(t, p, []string{"suggest"}, 0, "# transactions: merge", "# buckets: 16", "A rule would not merge them")
+	reloadBy(t, p, "ok", func() { p.WriteFile(readFile(t, p.ConfigFile) + printed) })
+	run(t, p, []string{"check"}, 0, "rules: 3")
+	run(t, p, []string{"suggest"}, 0, "It has a rule already")
+}
+
+func TestTopShowsWhatMergesAndWhyNot(t *testing.T) {
+	t.Parallel()
+	env := newLikes(t)
+	p := env.Serve(patientRule)
+	conn, inTransaction := p.Conn(), transactions(p.Endpoint, 1, "UPDATE likes SET cnt = cnt + 1 WHERE id = 2")[0]
+	for range 5 {
+		conn.MustExec(like)
+		harness.Must(t, inTransaction())
+	}
+	rows := map[string]string{}
+	for _, row := range runJSON[admin.Top](t, p, "top").Rows {
+		rows[row.Key] = fmt.Sprintf("%t %.0f %s", row.Ruled, row.MergedRatio, row.Reason)
+	}
+	harness.Equal(t, "the rows", fmt.Sprint(rows), "map[id=1:true 1  id=2:true 0 transaction]")
+}
+
+func TestObserveForwardsAndCountsWhatWouldMerge(t *testing.T) {
+	t.Parallel()
+	for _, config := range []harness.Config{
+		{Rules: patientRule, Extra: "mode: observe"},
+		{Rules: "- {table: $db.likes, columns: [cnt], mode: observe, ack: memory}"},
+		{Rules: "- {table: $db.likes, columns: [cnt], mode: observe, transactions: merge, buckets: 4}"},
+	} {
+		env := newLikes(t)
+		p := env.ServeConfig(config)
+		clients := startLoad(t, likers(t, p.Endpoint, 4)...)
+		clients.await(100)
+		acked := clients.stop()
+		harness.Equal(t, "cnt", likes(env), acked)
+		p.Conn().MustExec("UPDATE likes SET cnt = cnt * 1 WHERE id = 1")
+		harness.Equal(t, "would have merged", p.NotMerged("observe"), acked)
+		harness.Equal(t, "would not have", p.NotMerged("not_additive"), 1)
+		harness.Equal(t, "forwarded", int64(p.Metric("hotrow_statements_total", "rule=$db.likes", "outcome=forwarded")), acked+1)
+		harness.Equal(t, "flushes", p.Metric("hotrow_flushes_total"), 0)
+		harness.Equal(t, "tables", len(env.Admin.Rows("SHOW TABLES")), 2)
+		p.Stop()
+	}
+}
+
+func TestAdminPortOnlyReadsAndShowsNoPassword(t *testing.T) {
+	t.Parallel()
+	env := newLikes(t, "ALTER TABLE likes ADD password VARCHAR(50)")
+	p := env.Serve(likesRule)
+	p.Conn().MustExec(like+" AND password = ?", env.App.Password)
+	for _, path := range []string{"/metrics", "/healthz", "/readyz", "/top", "/suggest?min_rate=0"} {
+		page, err := p.Get(path)
+		harness.Must(t, err)
+		if strings.Contains(page, env.Hotrow.Password) || strings.Contains(page, env.App.Password) {
+			t.Errorf("%s shows a password:\n%s", path, page)
+		}
+		response, err := http.Post("http://"+p.AdminAddress+path, "text/plain", nil)
+		harness.Must(t, err)
+		harness.Must(t, response.Body.Close())
+		harness.Equal(t, "POST "+path, response.StatusCode, http.StatusMethodNotAllowed)
+	}
+	if _, err := p.Get("/top?rows=-1"); err == nil {
+		t.Error("a negative number of rows was accepted")
+	}
+}
