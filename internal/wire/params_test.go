@@ -72,7 +72,7 @@ func TestParameters(t *testing.T) {
 		payload := surrounded(c.fieldType, c.field)
 		got, err := decode(payload, 3, 0)
 		if err != nil || got[0].Kind != value.Null || got[1].Kind != c.kind || string(got[1].Data) != c.text || string(got[2].Data) != "9" {
-			t.Errorf("%q %q: got %q, %v", c.fieldType, c.field, got, err)
+			t.Errorf("%v %v: got %v, %v", c.fieldType, c.field, got, err)
 		}
 		for cut := range payload {
 			if _, err := decode(payload[:cut], 3, 0); !errors.Is(err, ErrMalformed) {
@@ -84,7 +84,7 @@ func TestParameters(t *testing.T) {
 
 func TestExecuteWithAttributes(t *testing.T) {
 	if got, err := decode([]byte(attributedExecute), 1, attributes); err != nil || len(got) != 1 || string(got[0].Data) != "5" {
-		t.Errorf("got %q, %v", got, err)
+		t.Errorf("got %v, %v", got, err)
 	}
 	if e, _ := ParseExecute([]byte(attributedExecute), 1, attributes); e.Cursor {
 		t.Error("the parameter count flag was taken for a cursor")
