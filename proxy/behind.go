@@ -26,8 +26,6 @@ type behindServer struct {
 	store      atomic.Pointer[behind.Store] // nil until a rule needs it
 }
 
-type behindRule struct{}
-
 // startBehind takes state_dir and replays its journal, before any rule is loaded.
 // An instance that writes nothing behind can do without the directory.
 func (s *Server) startBehind(ctx context.Context) error {
@@ -51,7 +49,7 @@ func (s *Server) startBehind(ctx context.Context) error {
 }
 
 // adoptBehind runs before next is in use, at start-up too.
-func (s *Server) adoptBehind(_, next *ruleSet) error {
+func (s *Server) adoptBehind(next *ruleSet) error {
 	b := &s.behind
 	if b.store.Load() != nil || !slices.ContainsFunc(next.rules, func(r *rule) bool { return behind.Wants(r.Rule) }) {
 		return nil
@@ -65,7 +63,7 @@ func (s *Server) adoptBehind(_, next *ruleSet) error {
 }
 
 // retireBehind runs once next is in use. Until a table has drained, its statements go on waiting for what is pending.
-func (s *Server) retireBehind(_, next *ruleSet) {
+func (s *Server) retireBehind(next *ruleSet) {
 	store := s.behind.store.Load()
 	if store == nil {
 		return

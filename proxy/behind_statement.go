@@ -70,6 +70,9 @@ func (b *behindSession) acknowledge() (bool, error) {
 		return false, err
 	}
 	insertID, taken, err := b.client.Acknowledge(st.update, s.settings.server)
+	if errors.Is(err, behind.ErrUnknown) {
+		err = errors.Join(errOutcomeUnknown, err)
+	}
 	if !taken {
 		return false, err
 	}

@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"bytes"
 	"errors"
 	"slices"
 
@@ -52,11 +51,11 @@ func (s *session) gather(t reachedTable, n need) error {
 	}
 	// hotrow's own connection would wait for the client's locks, unseen by InnoDB.
 	if transaction.locks || hasSnapshot {
-		granted, err := s.hasAccess(t)
-		if granted {
+		has, err := s.accessTo(t)
+		if has == granted {
 			err = s.gatherInTransaction(t, n, mustShow)
 		}
-		if err != nil && !isDenied(err) || granted && err == nil {
+		if err != nil && !isDenied(err) || has == granted && err == nil || has == shadowed && !n.commits {
 			return err
 		}
 	}
@@ -118,7 +117,7 @@ func (s *session) restartForSnapshot(t reachedTable) error {
 
 // totalsSQL returns a derived table with the totals, or "" if the client cannot read one.
 func (s *session) totalsSQL(t reachedTable, columns []*schema.Column, where string) (string, error) {
-	if granted, err := s.hasAccess(t); !granted {
+	if has, err := s.accessTo(t); has != granted {
 		return "", err
 	}
 	layout := t.view().Layout
@@ -142,25 +141,33 @@ func (s *session) totalsSQL(t reachedTable, columns []*schema.Column, where stri
 	return layout.TotalsSQL(columns, where, pins), nil
 }
 
-// hasAccess reports whether the client may read the side table, and has no temporary table in the way.
-func (s *session) hasAccess(t reachedTable) (bool, error) {
+// access is whether a client can read a table together with its side table.
+type access uint8
+
+const (
+	denied   access = iota
+	shadowed        // its name means a temporary table
+	granted
+)
+
+func (s *session) accessTo(t reachedTable) (access, error) {
 	b, layout := &s.buckets, t.view().Layout
 	if slices.Contains(b.granted, layout) {
-		return true, nil
+		return granted, nil
 	}
 	if _, err := s.describe(layout.ProbeSQL()); err != nil {
 		if isDenied(err) {
 			s.reportDenied(t)
 		}
-		return false, unlessRefused(err)
+		return denied, unlessRefused(err)
 	}
-	// Column grants do not allow the question, but a temporary table needs none.
-	rows, err := s.queryRows("SHOW CREATE TABLE " + layout.Table.Quoted)
-	if !isDenied(err) && (len(rows) != 1 || !bytes.HasPrefix(rows[0][1], []byte("CREATE TABLE"))) {
-		return false, unlessRefused(err)
+	if temporary, err := s.isTemporary(layout.Table.Quoted); temporary {
+		return shadowed, nil
+	} else if err != nil {
+		return denied, unlessRefused(err)
 	}
 	b.granted = append(slices.DeleteFunc(b.granted, func(l *bucket.Layout) bool { return l.Side == layout.Side }), layout)
-	return true, nil
+	return granted, nil
 }
 
 // runHidden is a bucket.Runner on the client's connection.

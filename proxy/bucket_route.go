@@ -14,7 +14,7 @@ import (
 func (s *session) bucketsBeforeForward(st *statement) (bool, error) {
 	b := &s.buckets
 	if b.tables == nil {
-		if _, err := s.useBuckets(st); err != nil {
+		if err := s.holdBuckets(st); err != nil {
 			return false, err
 		}
 	}
@@ -54,7 +54,9 @@ func (s *session) leavesBucketsAlone(st *statement) bool {
 	if !hasWholeText(st) { // ON DUPLICATE KEY UPDATE would be in the part that hotrow has not seen
 		return false
 	}
-	return (plainInsert || st.Verb == sqltext.Inspect || st.Verb == sqltext.Savepoint) && !s.holdsSeveral(st)
+	l := sqltext.NewLexer(st.sql, sqltext.Syntax{})
+	dropsTemporary := l.Next().Is("DROP") && l.Next().Is("TEMPORARY")
+	return (plainInsert || dropsTemporary || st.Verb == sqltext.Inspect || st.Verb == sqltext.Savepoint) && !s.holdsSeveral(st)
 }
 
 func (s *session) updateRow(st *statement, t reachedTable) (bool, error) {

@@ -47,6 +47,7 @@ type conduct struct {
 	locks      bool
 	snapshotAt time.Time // no later than its snapshot; zero if it has none
 	dumps      bool      // it copies base and side tables as they are, so no row may be split meanwhile
+	redefines  bool      // it may change what a table's name means, or the right to use it
 }
 
 type bucketTransaction struct {
@@ -76,14 +77,14 @@ func (b *bucketSession) since() time.Time {
 	return time.Now()
 }
 
-// useBuckets sees every statement before it is merged or forwarded. Until the statement ends,
+// holdBuckets sees every statement before it is merged or forwarded. Until the statement ends,
 // no row that it may use is split without its knowing. What it must do about rows that are
 // split is decided in bucketsBeforeForward or, if it is merged, in bucket.Detour.
-func (s *session) useBuckets(st *statement) (bool, error) {
+func (s *session) holdBuckets(st *statement) error {
 	b := &s.buckets
 	s.releaseBuckets()
-	if b.tables = s.server.buckets.manager.Hold(); len(b.tables.Value) == 0 {
-		return false, nil
+	if b.tables = s.server.buckets.Hold(); len(b.tables.Value) == 0 {
+		return nil
 	}
 	if t := &b.transaction; !t.watched {
 		t.watched = true
@@ -103,9 +104,9 @@ func (s *session) useBuckets(st *statement) (bool, error) {
 	b.does.dumps = dumps
 	s.visitRow(st)
 	if i := slices.IndexFunc(b.reached, func(r reachedTable) bool { return r.unknown != nil && st.rule != nil && r.is(st.rule) }); i >= 0 {
-		return false, bucketError(b.reached[i].unknown) // a batch would not know either
+		return bucketError(b.reached[i].unknown) // a batch would not know either
 	}
-	return false, nil
+	return nil
 }
 
 func (r reachedTable) is(ruled *rule) bool {
@@ -144,9 +145,6 @@ func (s *session) conductOf(st *statement) conduct {
 	if s.holdsSeveral(st) {
 		verb = sqltext.Opaque
 	}
-	if verb == sqltext.Opaque || verb == sqltext.Define || verb == sqltext.Lock {
-		s.buckets.granted = nil
-	}
 	var locks, reads bool
 	switch {
 	case s.autocommits() && verb != sqltext.Begin && verb != sqltext.Opaque:
@@ -159,10 +157,11 @@ func (s *session) conductOf(st *statement) conduct {
 	case verb == sqltext.Modify, verb == sqltext.Opaque, verb == sqltext.Define, verb == sqltext.Lock:
 		locks, reads = true, true
 	}
+	does := conduct{locks: locks, redefines: verb == sqltext.Opaque || verb == sqltext.Define || verb == sqltext.Lock}
 	if reads {
-		return conduct{locks: locks, snapshotAt: time.Now()}
+		does.snapshotAt = time.Now()
 	}
-	return conduct{locks: locks}
+	return does
 }
 
 // visitRow notes an update that could go to a bucket.
@@ -215,6 +214,9 @@ func (s *session) bucketsEnded(st *statement, errorCode uint16) {
 	t.watched, t.locks = len(b.tables.Value) > 0, t.locks || b.does.locks
 	if t.snapshotAt.IsZero() {
 		t.snapshotAt = b.does.snapshotAt
+	}
+	if b.does.redefines {
+		b.granted = nil
 	}
 	if b.does.dumps {
 		t.frozen, b.reached = append(t.frozen, b.reached...), nil

@@ -1,9 +1,6 @@
 package proxy
 
 import (
-	"github.com/go-mysql-org/go-mysql/mysql"
-
-	"github.com/hotrow/hotrow/internal/backend"
 	"github.com/hotrow/hotrow/internal/bucket"
 	"github.com/hotrow/hotrow/rewrite"
 )
@@ -86,11 +83,6 @@ func (s *session) execHidden(sql string) (uint64, error) {
 		return 0, err
 	}
 	return transcript.FirstAffectedRows(), nil
-}
-
-func isDenied(err error) bool {
-	code := backend.ErrorCode(err)
-	return code == mysql.ER_TABLEACCESS_DENIED_ERROR || code == mysql.ER_COLUMNACCESS_DENIED_ERROR
 }
 
 func (s *session) reportDenied(t reachedTable) {

@@ -1,7 +1,11 @@
 package proxy
 
 import (
+	"fmt"
 	"strconv"
+	"strings"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"github.com/hotrow/hotrow/internal/sqltext"
 	"github.com/hotrow/hotrow/internal/wire"
@@ -21,6 +25,7 @@ type diagnostics struct {
 
 	owed     bool
 	rowCount uint64
+	warnings uint16
 	warnedOf *rewrite.Template // the statement, if it had warnings
 
 	// countsUpserts means that the client reads ROW_COUNT() after an upsert, which only the server can always answer.
@@ -28,7 +33,7 @@ type diagnostics struct {
 }
 
 func (d *diagnostics) owe(st *statement, ok wire.OK) {
-	d.owed, d.rowCount, d.warnedOf = true, ok.AffectedRows, nil
+	d.owed, d.rowCount, d.warnings, d.warnedOf = true, ok.AffectedRows, ok.Warnings, nil
 	if ok.Warnings > 0 {
 		d.warnedOf = st.template
 	}
@@ -46,6 +51,13 @@ func (s *session) restoreDiagnostics(st *statement) (bool, error) {
 	switch {
 	case counts && d.rowCount == upsertChanged && st.whole:
 		d.countsUpserts = true
+		if sql, ok := diagnosticsAsSet(st.sql, d); ok {
+			transcript, err := s.ask(mysql.COM_QUERY, wire.AppendCommand(nil, mysql.COM_QUERY, sql, s.caps))
+			if err != nil {
+				return false, err
+			}
+			return true, s.deliver(st, transcript)
+		}
 		if sql, replaced := withRowCount(st.sql, s.parsedUnder(st).Syntax, d.rowCount); replaced {
 			return true, s.forwardRewritten(st, sql)
 		}
@@ -71,6 +83,33 @@ func (s *session) dropOwedDiagnostics() error {
 	}
 	d.owed = false
 	return unlessRefused(err)
+}
+
+// diagnosticsAsSet turns GET DIAGNOSTICS @a = ROW_COUNT, @b = NUMBER into a SET of the owed values.
+func diagnosticsAsSet(sql []byte, d *diagnostics) (string, bool) {
+	l := sqltext.NewLexer(sql, sqltext.Syntax{})
+	if !l.Next().Is("GET") {
+		return "", false
+	}
+	if l.Peek().Is("CURRENT") {
+		l.Next()
+	}
+	var assignments []string
+	for last := l.Next(); last.IsAny("DIAGNOSTICS", ","); last = l.Next() {
+		at, name, equals, item := l.Next(), l.Next(), l.Next(), l.Next()
+		if !at.Is("@") || name.Kind != sqltext.Word || !equals.Is("=") || !item.IsAny("ROW_COUNT", "NUMBER") {
+			return "", false
+		}
+		value := d.rowCount
+		if item.Is("NUMBER") {
+			value = uint64(d.warnings)
+		}
+		assignments = append(assignments, fmt.Sprintf("@%s=%d", name.Text, value))
+		if l.Peek().Kind == sqltext.End {
+			return "SET " + strings.Join(assignments, ","), true
+		}
+	}
+	return "", false
 }
 
 // withRowCount puts a number in place of each ROW_COUNT(), since no harmless statement leaves it at 2.

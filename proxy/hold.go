@@ -136,7 +136,7 @@ func (s *session) commitHeld(commit *statement) error {
 		t.heldBegin = true
 	}
 	var outcome batcher.Outcome
-	_, err := s.useBuckets(update) // or the row could be split while the batch takes it for whole
+	err := s.holdBuckets(update) // or the row could be split while the batch takes it for whole
 	if err == nil {
 		outcome, err = s.takeTurn(update)
 	}

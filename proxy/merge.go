@@ -20,7 +20,7 @@ var (
 	}
 	errLockTimeout    = mysql.NewDefaultError(mysql.ER_LOCK_WAIT_TIMEOUT)
 	errInterrupted    = mysql.NewDefaultError(mysql.ER_QUERY_INTERRUPTED)
-	errOutcomeUnknown = errors.New("the statement's batch may or may not have committed")
+	errOutcomeUnknown = errors.New("the statement may or may not have been applied")
 )
 
 // mergeOrForward runs an UPDATE or INSERT of a ruled table under ack: commit.

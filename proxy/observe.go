@@ -13,8 +13,6 @@ import (
 // Longer statements are bulk writes, which would be slow to sample and name no one row.
 const maxSampledBytes = 8 << 10
 
-type observer struct{ tracker *hotspot.Tracker }
-
 // observedSession follows one sampled update until its outcome and its kind of transaction are known.
 type observedSession struct {
 	sample   *hotspot.Observation // nil nearly always
@@ -23,14 +21,14 @@ type observedSession struct {
 }
 
 // SampleInto has the Server tell tracker of the updates that it sees. Call it before Serve.
-func (s *Server) SampleInto(tracker *hotspot.Tracker) { s.observer.tracker = tracker }
+func (s *Server) SampleInto(tracker *hotspot.Tracker) { s.tracker = tracker }
 
 // Inspect lends work a connection under hotrow's account, to read from.
 func (s *Server) Inspect(work func(*backend.Conn) error) error { return s.pool.Do(work) }
 
 // observeStart sees each statement while its text is at hand, before it is recognised.
 func (s *session) observeStart(st *statement) {
-	tracker := s.server.observer.tracker
+	tracker := s.server.tracker
 	if st.Verb != sqltext.Update && st.Verb != sqltext.Insert || !st.whole || len(st.sql) > maxSampledBytes || tracker == nil {
 		return
 	}
@@ -102,6 +100,6 @@ func (o *observedSession) noteOutcome(st *statement) {
 
 func (s *session) recordSample(kind hotspot.Transaction) {
 	s.observed.sample.Transaction = kind
-	s.server.observer.tracker.Record(s.observed.sample)
+	s.server.tracker.Record(s.observed.sample)
 	s.observed.sample = nil
 }

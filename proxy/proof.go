@@ -95,15 +95,14 @@ func (s *session) proveTable(r *rule) (rewrite.Reason, error) {
 	// LOCK TABLES never covers this alias. Read-only mode and the session's own global read lock refuse too.
 	_, err := s.query("SELECT 1 FROM " + table + " AS hotrow_probe LIMIT 0 FOR UPDATE")
 	reason := reasonLocks
-	if backend.ErrorCode(err) == mysql.ER_TABLEACCESS_DENIED_ERROR {
+	if isDenied(err) {
 		reason = reasonPrivilege
 	}
 	if err == nil {
-		var rows [][][]byte
-		rows, err = s.queryRows("SHOW CREATE TABLE " + table)
-		// Column grants do not allow the question, but a temporary table needs none.
-		if reason = reasonTemporary; backend.ErrorCode(err) == mysql.ER_TABLEACCESS_DENIED_ERROR ||
-			len(rows) == 1 && bytes.HasPrefix(rows[0][1], []byte("CREATE TABLE")) {
+		var temporary bool
+		if temporary, err = s.isTemporary(table); temporary || err != nil {
+			reason = reasonTemporary
+		} else {
 			reason = ""
 		}
 	}
@@ -111,6 +110,20 @@ func (s *session) proveTable(r *rule) (rewrite.Reason, error) {
 		_, err = s.query(rollbackSQL) // autocommit is off, and the probe began a transaction
 	}
 	return reason, err
+}
+
+// isTemporary reports whether a quoted name means something other than the real table in this session.
+func (s *session) isTemporary(table string) (bool, error) {
+	rows, err := s.queryRows("SHOW CREATE TABLE " + table)
+	if isDenied(err) { // column grants do not allow the question, but a temporary table needs none
+		return false, nil
+	}
+	return err == nil && (len(rows) != 1 || !bytes.HasPrefix(rows[0][1], []byte("CREATE TABLE"))), err
+}
+
+func isDenied(err error) bool {
+	code := backend.ErrorCode(err)
+	return code == mysql.ER_TABLEACCESS_DENIED_ERROR || code == mysql.ER_COLUMNACCESS_DENIED_ERROR
 }
 
 // proveShape has the server check the statement, and the client's privileges on each of its columns.
@@ -121,8 +134,8 @@ func (s *session) proveShape(st *statement) (rewrite.Reason, error) {
 	}
 	transcript, err := s.describe(st.template.Shape)
 	s.spokeAt = st.started
-	switch code := backend.ErrorCode(err); {
-	case code == mysql.ER_TABLEACCESS_DENIED_ERROR || code == mysql.ER_COLUMNACCESS_DENIED_ERROR:
+	switch {
+	case isDenied(err):
 		return reasonPrivilege, nil
 	case err != nil:
 		return reasonRefused, unlessRefused(err)

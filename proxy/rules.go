@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/hotrow/hotrow/batcher"
+	"github.com/hotrow/hotrow/internal/bucket"
 	"github.com/hotrow/hotrow/internal/catalog"
 	"github.com/hotrow/hotrow/internal/certs"
 	"github.com/hotrow/hotrow/internal/rules"
@@ -26,8 +27,6 @@ type rule struct {
 	schema, table []byte
 	lane          *batcher.Lane
 	forecasts     forecasts
-	behind        behindRule
-	buckets       bucketRule
 }
 
 // Reload puts the rules and certificates of config in use. After an error the old ones stay.
@@ -51,18 +50,17 @@ func (s *Server) Reload(config *rules.Config) error {
 		}
 		next.rules = append(next.rules, r)
 	}
-	if err := errors.Join(s.adoptBehind(previous, next), s.adoptBuckets(previous, next)); err != nil {
+	if err := errors.Join(s.adoptBehind(next), s.adoptBuckets(previous, next)); err != nil {
 		return err
 	}
 	for _, r := range next.missingFrom(previous) {
-		r.lane = s.batcher.Lane(r.Entry, r.detour())
+		r.lane = s.batcher.Lane(r.Entry, bucket.Detour{Manager: s.buckets, Schema: r.Rule.Schema, Table: r.Rule.Table})
 	}
 	s.rules.Store(next)
 	for _, r := range previous.missingFrom(next) {
 		r.lane.Hurry(true)
 	}
-	s.retireBehind(previous, next)
-	s.retireBuckets(previous, next)
+	s.retireBehind(next)
 	return nil
 }
 

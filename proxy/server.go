@@ -16,7 +16,9 @@ import (
 
 	"github.com/hotrow/hotrow/batcher"
 	"github.com/hotrow/hotrow/internal/backend"
+	"github.com/hotrow/hotrow/internal/bucket"
 	"github.com/hotrow/hotrow/internal/certs"
+	"github.com/hotrow/hotrow/internal/hotspot"
 	"github.com/hotrow/hotrow/internal/metrics"
 	"github.com/hotrow/hotrow/internal/rules"
 	"github.com/hotrow/hotrow/rewrite"
@@ -37,9 +39,9 @@ type Server struct {
 	batcher *batcher.Batcher
 	shapes  rewrite.Cache
 
-	behind   behindServer
-	buckets  bucketServer
-	observer observer
+	behind  behindServer
+	buckets *bucket.Manager
+	tracker *hotspot.Tracker
 
 	rules     atomic.Pointer[ruleSet]
 	reloading sync.Mutex
@@ -80,9 +82,7 @@ func (s *Server) Serve(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, s.closeBehind()) }()
-	if err := s.startBuckets(ctx); err != nil {
-		return err
-	}
+	s.buckets = bucket.NewManager(s.pool, s.log)
 	defer func() { err = errors.Join(err, s.closeBuckets()) }()
 	if err := s.Reload(s.config); err != nil {
 		return err

@@ -75,7 +75,7 @@ func (s *session) route(st *statement) error {
 	if done, err := s.writeBehind(st); done || err != nil {
 		return err
 	}
-	if done, err := s.useBuckets(st); done || err != nil {
+	if err := s.holdBuckets(st); err != nil {
 		return err
 	}
 	if st.rule == nil {

@@ -12,22 +12,8 @@ import (
 	"github.com/hotrow/hotrow/internal/schema"
 )
 
-const (
-	reasonBucketKey    Reason = "bucket_key"
-	reasonBucketColumn Reason = "bucket_column"
-	reasonBucketGuard  Reason = "bucket_guard"
-	reasonBucketAmount Reason = "bucket_amount"
-
-	// maxBucketColumnName leaves room for the prefixes of a side table's columns.
-	maxBucketColumnName = 56
-)
-
-func init() {
-	explanations[reasonBucketKey] = "buckets need a first key of NOT NULL integer, DECIMAL, string, DATE or DATETIME columns"
-	explanations[reasonBucketColumn] = "it is an upsert, or writes a column that is neither in the rule nor a DATETIME or TIMESTAMP"
-	explanations[reasonBucketGuard] = "a guard or CHECK constraint on a counter is more than a constant lower bound"
-	explanations[reasonBucketAmount] = "it adds nothing, or an amount that buckets cannot hold exactly"
-}
+// maxBucketColumnName leaves room for the prefixes of a side table's columns.
+const maxBucketColumnName = 56
 
 // Change is an update reduced to what can be done without knowing the counters' totals.
 // It matches its row, without error, if Tests hold and each counter's total is at least its

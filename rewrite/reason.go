@@ -38,6 +38,11 @@ const (
 	reasonSchemaChanged   Reason = "schema_changed"
 	reasonUnknownColumn   Reason = "unknown_column"
 	reasonImpossibleWhere Reason = "impossible_where"
+
+	reasonBucketKey    Reason = "bucket_key"
+	reasonBucketColumn Reason = "bucket_column"
+	reasonBucketGuard  Reason = "bucket_guard"
+	reasonBucketAmount Reason = "bucket_amount"
 )
 
 var explanations = map[Reason]string{
@@ -65,6 +70,11 @@ var explanations = map[Reason]string{
 	reasonSchemaChanged:   "the table was altered",
 	reasonUnknownColumn:   "it names a column that the table does not have",
 	reasonImpossibleWhere: "the server may find that its WHERE cannot hold for any row",
+
+	reasonBucketKey:    "buckets need a first key of NOT NULL integer, DECIMAL, string, DATE or DATETIME columns",
+	reasonBucketColumn: "it is an upsert, or writes a column that is neither in the rule nor a DATETIME or TIMESTAMP",
+	reasonBucketGuard:  "a guard or CHECK constraint on a counter is more than a constant lower bound",
+	reasonBucketAmount: "it adds nothing, or an amount that buckets cannot hold exactly",
 }
 
 // Explain puts a Reason from this package into words.

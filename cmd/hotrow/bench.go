@@ -31,7 +31,7 @@ type benchFlags struct {
 	tls                bool
 }
 
-func init() {
+func benchCommand() *cobra.Command {
 	var flags benchFlags
 	cmd := &cobra.Command{
 		Use:   "bench",
@@ -50,7 +50,7 @@ func init() {
 	cmd.Flags().IntVar(&flags.clients, "clients", 256, "connections, each with one operation in flight")
 	cmd.Flags().Float64Var(&flags.seconds, "seconds", 5, "how long each side is measured")
 	cmd.Flags().BoolVar(&flags.tls, "tls", false, "clients use TLS, as they do whenever backend.tls is set")
-	root.AddCommand(cmd)
+	return cmd
 }
 
 func benchHelp() string {

@@ -8,7 +8,7 @@ import (
 	"github.com/hotrow/hotrow/internal/check"
 )
 
-func init() {
+func checkCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check",
 		Short: "Test a rules file against the server and list missing grants",
@@ -32,7 +32,7 @@ Exits 1 on a problem; warnings alone exit 0.`,
 		}
 		return nil
 	}
-	root.AddCommand(cmd)
+	return cmd
 }
 
 func printCheck(report *check.Report) {

@@ -10,13 +10,15 @@ import (
 	"github.com/hotrow/hotrow/internal/rules"
 )
 
-func init() {
+func drainCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "drain",
 		Short: "Have the running instance flush all that is pending",
 		Long: `Has the instance that is using the rules file's state_dir flush everything that it has
 acknowledged so far, and waits for that. The instance goes on serving.
 Run it on the same host and as the same user as hotrow serve.`,
+		Example: `  hotrow drain --config rules.yaml
+  hotrow drain --timeout 10s && mysql shop < reconcile.sql`,
 		Args: cobra.NoArgs,
 	}
 	file, timeout := configFlag(cmd), cmd.Flags().Duration("timeout", time.Minute, "how long to wait for the server")
@@ -31,5 +33,5 @@ Run it on the same host and as the same user as hotrow serve.`,
 		fmt.Println("drained")
 		return nil
 	}
-	root.AddCommand(cmd)
+	return cmd
 }

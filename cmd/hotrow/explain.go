@@ -12,7 +12,7 @@ import (
 	"github.com/hotrow/hotrow/internal/rules"
 )
 
-func init() {
+func explainCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "explain 'SQL' [VALUE...]",
 		Short: "Say whether a statement would be merged, into what SQL, or why not",
@@ -50,7 +50,7 @@ row is locked. Values for any ? follow the statement. Exits 0 whatever the outco
 			return nil
 		}
 	}
-	root.AddCommand(cmd)
+	return cmd
 }
 
 func printExplanation(e *explain.Explanation) {

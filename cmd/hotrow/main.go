@@ -39,6 +39,8 @@ Exit codes: 0 success, 1 the command failed or found a problem, 2 wrong usage.`,
 
 func main() {
 	root.Version = version()
+	root.AddCommand(serveCommand(), checkCommand(), explainCommand(), topCommand(), suggestCommand(),
+		drainCommand(), settleCommand(), benchCommand())
 	started := false
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		err := cmd.ValidateRequiredFlags() // cobra would check these only after this hook

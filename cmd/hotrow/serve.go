@@ -19,7 +19,7 @@ import (
 	"github.com/hotrow/hotrow/proxy"
 )
 
-func init() {
+func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the proxy",
@@ -35,7 +35,7 @@ flushes everything and exits 0.`,
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return serve(cmd.Context(), *path, slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: level})))
 	}
-	root.AddCommand(cmd)
+	return cmd
 }
 
 // logLevel makes a slog.Level a flag.

@@ -19,13 +19,15 @@ import (
 	"github.com/hotrow/hotrow/internal/schema"
 )
 
-func init() {
+func settleCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "settle",
 		Short: "Apply a stopped instance's journal and fold every bucket",
 		Long: `Applies what the journal in state_dir holds and the server lacks, and folds every bucket.
 Afterwards the tables are exact, and hotrow can be removed. It is safe to run again.
 The instance must not be running; for one that is, use hotrow drain.`,
+		Example: `  hotrow settle --config rules.yaml
+  hotrow settle --skip-damaged    # after a disk fault, and only if it says so`,
 		Args: cobra.NoArgs,
 	}
 	file, timeout := configFlag(cmd), cmd.Flags().Duration("timeout", 10*time.Minute, "how long to try to apply the journal")
@@ -59,7 +61,7 @@ The instance must not be running; for one that is, use hotrow drain.`,
 		}
 		return err
 	}
-	root.AddCommand(cmd)
+	return cmd
 }
 
 // settleBuckets looks at every rule, since one that no longer asks for buckets may have left some.

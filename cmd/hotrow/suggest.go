@@ -9,7 +9,7 @@ import (
 	"github.com/hotrow/hotrow/internal/hotspot"
 )
 
-func init() {
+func suggestCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "suggest",
 		Short: "Print rules for the hot updates that a running hotrow has seen",
@@ -40,5 +40,5 @@ give something up, such as those for transactions, appear only as comments.`,
 		}
 		return nil
 	}
-	root.AddCommand(cmd)
+	return cmd
 }

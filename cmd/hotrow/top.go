@@ -20,7 +20,7 @@ import (
 
 const clearScreen = "\x1b[H\x1b[2J"
 
-func init() {
+func topCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "top",
 		Short: "Show the hottest rows of a running hotrow, ruled or not",
@@ -54,7 +54,7 @@ On a terminal it refreshes until Ctrl-C; otherwise it prints once.`,
 			return followTop(cmd.Context(), at, *rows, *interval)
 		}
 	}
-	root.AddCommand(cmd)
+	return cmd
 }
 
 // adminFlags returns a function that gives the admin address of the instance that is meant.

@@ -37,18 +37,17 @@ func TestServerTrouble(t *testing.T) {
 	t.Run("full", func(t *testing.T) {
 		admin := s.open(t, false, s.loginAs(s.Root))
 		admin.run("SET GLOBAL max_connections = 10")
-		var refusals [2]string
-		for range 12 {
+		// The server refuses at the greeting or at the login, by whether its spare connection is free just then.
+		harness.Eventually(t, "hotrow's client is refused as a direct one is", func() bool {
+			var refusals [2]string
 			for i, proxied := range []bool{false, true} {
 				if last := s.connect(t, proxied).login(s.app); errorCode(last) != 0 {
 					admin.expect(last, mysql.ER_CON_COUNT_ERROR)
 					refusals[i] = string(last)
 				}
 			}
-		}
-		if refusals[0] == "" || refusals[1] != refusals[0] {
-			t.Errorf("the server says %q, and hotrow %q", refusals[0], refusals[1])
-		}
+			return refusals[0] != "" && refusals[1] == refusals[0]
+		})
 		admin.run("SET GLOBAL max_connections = 100")
 		expectRecovery(t)
 	})
