@@ -24,7 +24,7 @@ test-clients: build-race
 
 lint:
 	$(GOLANGCI_LINT) run
-	go vet -tags clients ./...
+	go vet -tags clients,mutants ./...
 
 demo: build
 	@go run ./test/demo bin/hotrow $(ARGS)
