@@ -27,7 +27,6 @@ const (
 )
 
 var (
-	errReadOnly      = errors.New("the server is read-only")
 	errOtherServer   = errors.New("a client is connected to another server than hotrow's own connection")
 	errSchemaChanged = errors.New("the table's definition has changed or cannot be read")
 )
@@ -182,15 +181,13 @@ func (f *flush) lock(conn *backend.Conn) error {
 		}
 		statements = append(statements, sql)
 	}
-	// An account with SUPER could write in spite of read_only.
-	statements = append(statements, "SELECT @@global.read_only+0")
+	statements = append(statements, backend.ReadOnlySQL)
 	results, err := conn.Run(append(statements, schema.FingerprintSQL(f.table.Schema, f.table.Name)...)...)
 	if err != nil {
 		return err
 	}
-	if string(results[len(statements)-1].Rows[0][0]) != "0" {
-		conn.Retire() // the address may lead to a new primary by now
-		return errReadOnly
+	if err := conn.CheckWritable(results[len(statements)-1]); err != nil {
+		return err
 	}
 	if schema.Fingerprint(results[len(statements):]) != f.table.Fingerprint {
 		return errSchemaChanged

@@ -120,7 +120,7 @@ func (p *part) requeue(answered []member, err error) []member {
 
 func reasonFor(err error) rewrite.Reason {
 	switch {
-	case errors.Is(err, errReadOnly):
+	case errors.Is(err, backend.ErrReadOnly):
 		return reasonReadOnly
 	case errors.Is(err, errOtherServer):
 		return reasonOtherServer

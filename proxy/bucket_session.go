@@ -217,6 +217,11 @@ func (s *session) bucketsEnded(st *statement, errorCode uint16) {
 	}
 	if b.does.redefines {
 		b.granted = nil
+		for _, r := range b.reached {
+			if st.Verb == sqltext.Define || st.Verb != sqltext.Lock && r.view().Split("") {
+				r.Redefined()
+			}
+		}
 	}
 	if b.does.dumps {
 		t.frozen, b.reached = append(t.frozen, b.reached...), nil

@@ -53,6 +53,12 @@ func (p *Pool) Use(config rules.Backend, tlsConfig *tls.Config) {
 	}
 }
 
+// Follow makes the Pool log in as another one now does.
+func (p *Pool) Follow(other *Pool) {
+	t := other.target.Load()
+	p.Use(t.config, t.tls)
+}
+
 // Size is the most connections that the Pool opens.
 func (p *Pool) Size() int { return cap(p.slots) }
 

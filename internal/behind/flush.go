@@ -96,7 +96,7 @@ func (f *flush) findSQL(p *part) string {
 }
 
 func (f *flush) lock() error {
-	statements, clause := []string{readOnlySQL, "BEGIN"}, " FOR UPDATE SKIP LOCKED"
+	statements, clause := []string{backend.ReadOnlySQL, "BEGIN"}, " FOR UPDATE SKIP LOCKED"
 	if f.waits {
 		clause = " FOR UPDATE"
 	}
@@ -104,8 +104,8 @@ func (f *flush) lock() error {
 		statements = append(statements, f.findSQL(p)+clause)
 	}
 	results, err := f.conn.Run(statements...)
-	if len(results) > 0 && checkWritable(f.conn, results[0]) != nil {
-		return errReadOnly
+	if len(results) > 0 && f.conn.CheckWritable(results[0]) != nil {
+		return backend.ErrReadOnly
 	}
 	if slices.Contains(refusals, backend.ErrorCode(err)) { // the table or its key is gone
 		for _, p := range f.parts {

@@ -139,13 +139,10 @@ func (f *flush) positionsSQL() []string {
 func (s *Store) deletePositions(schemaName string, through uint64) bool {
 	sql := fmt.Sprintf("DELETE%s AND position<=%d ORDER BY run, row_id LIMIT %d", s.ofThisRun(schemaName), through, sweepRows)
 	return nil == s.Pool.Do(func(conn *backend.Conn) error {
-		results, err := conn.Run(readOnlySQL)
-		if err == nil {
-			err = checkWritable(conn, results[0])
+		for {
+			if results, err := conn.RunIfWritable(sql); err != nil || results[0].AffectedRows < sweepRows {
+				return err
+			}
 		}
-		for more := true; more && err == nil; more = err == nil && results[0].AffectedRows == sweepRows {
-			results, err = conn.Run(sql)
-		}
-		return err
 	})
 }

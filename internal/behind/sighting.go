@@ -1,7 +1,6 @@
 package behind
 
 import (
-	"errors"
 	"time"
 
 	"github.com/hotrow/hotrow/internal/backend"
@@ -17,19 +16,6 @@ const (
 	minSightings    = 1024
 	maxUnseen       = 1 << 61 // more than any range, and safe to add
 )
-
-var errReadOnly = errors.New("the server is read-only")
-
-// An account with SUPER could write in spite of read_only.
-const readOnlySQL = "SELECT @@global.read_only+0"
-
-func checkWritable(conn *backend.Conn, readOnly backend.Result) error {
-	if string(readOnly.Rows[0][0]) == "0" {
-		return nil
-	}
-	conn.Retire() // the address may lead to a new primary by now
-	return errReadOnly
-}
 
 type signature struct {
 	plan *rewrite.Plan
@@ -125,9 +111,9 @@ func selectRow(conn *backend.Conn, zone, sql string) ([][]byte, error) {
 	if err := conn.UseZone(zone); err != nil {
 		return nil, err
 	}
-	results, err := conn.Run(sql, readOnlySQL)
+	results, err := conn.Run(sql, backend.ReadOnlySQL)
 	if err == nil {
-		err = checkWritable(conn, results[1])
+		err = conn.CheckWritable(results[1])
 	}
 	if err != nil || len(results[0].Rows) != 1 || results[0].Warnings {
 		return nil, err

@@ -77,7 +77,7 @@ func (t *Table) revoke(v *View, claims []claim) error {
 		return nil
 	}
 	return t.manager.shared.Do(func(conn *backend.Conn) error {
-		_, err := conn.Run(statements...)
+		_, err := conn.RunIfWritable(statements...)
 		return err
 	})
 }

@@ -39,7 +39,12 @@ type keeper struct {
 func (t *Table) keep() {
 	k := keeper{Table: t, self: peer{id: t.manager.id}}
 	for pause := time.Duration(0); sleep(t.manager.ctx, pause, t.wake); {
+		redefinitions := t.redefinitions.Load()
+		if redefinitions != t.followed.Load() {
+			k.loadedAt = time.Time{}
+		}
 		err := t.manager.registry.Do(k.step)
+		t.followed.Store(redefinitions)
 		k.report(errors.Join(err, k.obstacle))
 		if err != nil {
 			k.loadedAt = time.Time{}

@@ -3,7 +3,6 @@ package bucket
 import (
 	"bytes"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -23,8 +22,6 @@ const (
 	trustFor       = 4 * time.Second
 	deadAfter      = 6 * time.Second
 )
-
-var errReadOnly = errors.New("the server is read-only")
 
 type (
 	claimID    int64
@@ -65,17 +62,8 @@ func newRegistry(table *schema.Table) registry {
 }
 
 func (r registry) heartbeat(conn *backend.Conn, self peer) error {
-	// An account with SUPER could write in spite of read_only.
-	results, err := conn.Run("SELECT @@global.read_only+0")
-	if err != nil {
-		return err
-	}
-	if string(results[0].Rows[0][0]) != "0" {
-		conn.Retire() // the address may lead to a new primary by now
-		return errReadOnly
-	}
 	state := fmt.Sprintf("seen_at=UTC_TIMESTAMP(6), willing=%t, acknowledged='%s'", self.willing, strings.Join(self.acknowledged, ","))
-	_, err = conn.Run(fmt.Sprintf("INSERT INTO %s SET base_table=%s, instance=%d, %s ON DUPLICATE KEY UPDATE %[4]s", r.peers, r.name, self.id, state))
+	_, err := conn.RunIfWritable(fmt.Sprintf("INSERT INTO %s SET base_table=%s, instance=%d, %s ON DUPLICATE KEY UPDATE %[4]s", r.peers, r.name, self.id, state))
 	return err
 }
 

@@ -30,6 +30,8 @@ type Table struct {
 	views        versions[*View] // published by the keeper
 	trustedUntil atomic.Pointer[time.Time]
 	wake         chan struct{}
+	// The definition is out of date while the count of DDL is ahead of the count that the keeper has followed.
+	redefinitions, followed atomic.Uint64
 
 	mu       sync.Mutex
 	rule     *rules.Rule     // nil if it has gone
@@ -56,10 +58,19 @@ func (t *Table) trusted() bool { return time.Now().Before(*t.trustedUntil.Load()
 
 // Hold returns the View for one statement. With ErrUnknown, the View's Layout may still serve to read totals.
 func (t *Table) Hold(patient bool) (*Held[*View], error) {
+	if wanted := t.redefinitions.Load(); t.followed.Load() < wanted {
+		await(trustWait, func() bool { return t.followed.Load() >= wanted })
+	}
 	if t.trusted() || (patient || t.views.peek().Layout == nil) && await(trustWait, t.trusted) {
 		return t.views.hold(), nil
 	}
 	return t.views.hold(), ErrUnknown
+}
+
+// Redefined says that the table's definition may have changed. The next Hold waits for it to be read.
+func (t *Table) Redefined() {
+	t.redefinitions.Add(1)
+	nudge(t.wake)
 }
 
 // Rule returns the table's rule, or nil.
@@ -123,7 +134,7 @@ func (t *Table) retire(layout *Layout, c claim) error {
 // withFoldConn lends a connection that keeps its place in a long queue for a row's lock.
 func (t *Table) withFoldConn(work func(*backend.Conn) error) error {
 	return t.manager.folds.Do(func(conn *backend.Conn) error {
-		if _, err := conn.Run("SET innodb_lock_wait_timeout=10"); err != nil {
+		if _, err := conn.RunIfWritable("SET innodb_lock_wait_timeout=10"); err != nil {
 			return err
 		}
 		return work(conn)

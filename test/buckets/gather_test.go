@@ -28,6 +28,7 @@ var scripts = map[string][]string{
 	"several statements": {"DO 1; UPDATE products SET stock = stock - 999990 WHERE id = 1 AND stock >= 999990"},
 	"truncate":           {"DROP TABLE orders", "TRUNCATE products", "INSERT INTO products (id, code, stock) VALUES (1, 'hot', 3)"},
 	"alter":              {"ALTER TABLE products CHANGE stock units BIGINT NOT NULL"},
+	"alter, adding":      {"ALTER TABLE products ADD colour INT DEFAULT 3 AFTER id"},
 	"lock tables":        {"LOCK TABLES products READ", "SELECT stock FROM products", "UNLOCK TABLES"},
 	"temporary table":    {"CREATE TEMPORARY TABLE products (id INT, stock INT) SELECT 1 id, 4 stock", "SELECT stock FROM products", "DROP TEMPORARY TABLE products"},
 }
@@ -57,12 +58,12 @@ var framings = []struct {
 	{"first in a transaction", []string{takeOne, "BEGIN"}, []string{wholeTable, "ROLLBACK", wholeTable}},
 }
 
-// Each script gets one framing, or all of them with HOTROW_LONG=1.
+// ALTER, which races the reading of definitions, gets every framing. The rest get one, or all with HOTROW_LONG=1.
 func TestStatementsThatNeedTheWholeRow(t *testing.T) {
 	t.Parallel()
 	for i, name := range slices.Sorted(maps.Keys(scripts)) {
 		for j, framing := range framings {
-			if j != i%len(framings) && os.Getenv("HOTROW_LONG") == "" {
+			if j != i%len(framings) && !strings.HasPrefix(name, "alter") && os.Getenv("HOTROW_LONG") == "" {
 				continue
 			}
 			t.Run(name+", "+framing.name, func(t *testing.T) {

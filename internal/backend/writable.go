@@ -1,0 +1,30 @@
+package backend
+
+import "errors"
+
+// ReadOnlySQL is asked before a write, because an account with SUPER could write in spite of read_only.
+const ReadOnlySQL = "SELECT @@global.read_only+0"
+
+// ErrReadOnly means that the server must not be written to.
+var ErrReadOnly = errors.New("the server is read-only")
+
+// CheckWritable takes the result of ReadOnlySQL.
+func (c *Conn) CheckWritable(readOnly Result) error {
+	if string(readOnly.Rows[0][0]) == "0" {
+		return nil
+	}
+	c.Retire() // the address may lead to a new primary by now
+	return ErrReadOnly
+}
+
+// RunIfWritable is Run, after a round trip for ReadOnlySQL.
+func (c *Conn) RunIfWritable(statements ...string) ([]Result, error) {
+	results, err := c.Run(ReadOnlySQL)
+	if err == nil {
+		err = c.CheckWritable(results[0])
+	}
+	if err != nil {
+		return nil, err
+	}
+	return c.Run(statements...)
+}
