@@ -47,7 +47,7 @@ func TestBatch(t *testing.T) {
 
 func loadCells(t testing.TB, b *Batch, l *Lookup, text string) {
 	var cells [][]byte
-	for _, cell := range strings.Fields(text) {
+	for cell := range strings.FieldsSeq(text) {
 		if cells = append(cells, []byte(cell)); cell == "NULL" {
 			cells[len(cells)-1] = nil
 		}

@@ -111,7 +111,7 @@ func (r *Reach) table(first sqltext.Token, l *sqltext.Lexer) {
 // MySQL or MariaDB. One that is missing costs only a flush.
 var builtIn = func() map[string]bool {
 	set := map[string]bool{}
-	for _, word := range strings.Fields(`
+	for word := range strings.FieldsSeq(`
 		ABS ADDDATE ADDTIME AGAINST ALL AND ANY ANY_VALUE AS ASCII AVG BETWEEN BIN BINARY BIN_TO_UUID BIT_AND BIT_COUNT BIT_OR
 		BIT_XOR BY CASE CAST CEIL CEILING CHAR CHARACTER_LENGTH CHAR_LENGTH COALESCE CONCAT CONCAT_WS CONNECTION_ID CONV CONVERT
 		CONVERT_TZ COUNT CRC32 CURDATE CURRENT_DATE CURRENT_ROLE CURRENT_TIME CURRENT_TIMESTAMP CURRENT_USER CURTIME DATABASE DATE

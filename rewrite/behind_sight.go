@@ -84,8 +84,9 @@ func keyText(key []columnValue, values []value.Value, client schema.Repertoire, 
 		if i > 0 {
 			where = append(where, " AND "...)
 		}
-		a, ok := key[i].in(values), false
+		a := key[i].in(values)
 		a.listed = stored
+		var ok bool
 		if where, ok = appendLiteral(append(where, key[i].column.Quoted+"="...), key[i].column, a, client); !ok {
 			return ""
 		}

@@ -67,7 +67,8 @@ func (s *Statement) Scan(sql []byte, settings *Settings) Reason {
 }
 
 func (s *Statement) add(token sqltext.Token, l *sqltext.Lexer, syntax sqltext.Syntax) Reason {
-	start, kind := len(s.data), value.Unsupported
+	start := len(s.data)
+	var kind value.Kind
 	switch {
 	case token.Kind == sqltext.Executable:
 		return reasonHint

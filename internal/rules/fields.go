@@ -83,16 +83,16 @@ func (d *decoder) backend(parent field) (b Backend) {
 }
 
 func (d *decoder) limits(parent field, l *Limits) {
-	count := func(n *int, least, most int64) func(field) {
-		return func(f field) { *n = int(d.integer(f, least, most)) }
+	count := func(n *int, most int64) func(field) {
+		return func(f field) { *n = int(d.integer(f, 1, most)) }
 	}
 	d.mapping(parent, readers{
-		"connections":         count(&l.Connections, 1, 1_000_000),
+		"connections":         count(&l.Connections, 1_000_000),
 		"handshake_timeout":   func(f field) { l.HandshakeTimeout = d.duration(f, time.Millisecond) },
-		"backend_connections": count(&l.BackendConnections, 1, 1000),
-		"row_queue":           count(&l.RowQueue, 1, 1_000_000),
-		"row_concurrency":     count(&l.RowConcurrency, 1, 1_000_000),
-		"pending_rows":        count(&l.PendingRows, 1, 100_000_000),
+		"backend_connections": count(&l.BackendConnections, 1000),
+		"row_queue":           count(&l.RowQueue, 1_000_000),
+		"row_concurrency":     count(&l.RowConcurrency, 1_000_000),
+		"pending_rows":        count(&l.PendingRows, 100_000_000),
 	})
 }
 

@@ -25,9 +25,9 @@ func newColumn(position int, row [][]byte) *Column {
 		n, _ := strconv.Atoi(string(row[i])) // NULL where it does not apply
 		return n
 	}
-	dataType, extra := string(row[1]), strings.ToLower(string(row[5]))
+	dataType, extra := row[1], strings.ToLower(string(row[5]))
 	c := &Column{
-		Name: string(row[0]), Quoted: sqltext.Name(string(row[0])), Position: position, Class: classes[dataType],
+		Name: string(row[0]), Quoted: sqltext.Name(string(row[0])), Position: position, Class: classes[string(dataType)],
 		Unsigned: strings.Contains(string(row[2]), " unsigned"), Nullable: string(row[3]) == "YES",
 		AutoIncrement: strings.Contains(extra, "auto_increment"), AutoUpdate: strings.Contains(extra, "on update"),
 		Generated: len(row[6]) > 0, Scale: number(8), Characters: number(9), Bytes: number(10),
@@ -37,7 +37,7 @@ func newColumn(position int, row [][]byte) *Column {
 	computed := strings.ContainsAny(fallback, "(`") && !strings.HasPrefix(fallback, "current_timestamp")
 	zeroDate := c.IsTemporal() && strings.Contains(fallback, "-00") // which sql_mode may forbid
 	c.Optional = (c.Nullable || c.AutoIncrement || row[4] != nil) && !computed && !zeroDate && !c.Generated
-	c.setRange(integerBits[dataType], number(7))
+	c.setRange(integerBits[string(dataType)], number(7))
 	return c
 }
 

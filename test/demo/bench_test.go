@@ -27,7 +27,8 @@ func TestBenchChecksTotalsAndCleansUp(t *testing.T) {
 				t.Fatalf("status %d: %s", status, output)
 			}
 			var report bench.Report
-			harness.Must(t, json.Unmarshal([]byte(output[strings.Index(output, "{"):]), &report))
+			_, object, _ := strings.Cut(output, "{")
+			harness.Must(t, json.Unmarshal([]byte("{"+object), &report))
 			for _, side := range []bench.Result{report.Direct, report.Hotrow} {
 				if side.Acknowledged == 0 || side.Stored != side.Acknowledged {
 					t.Errorf("wrong totals: %s", output)

@@ -127,11 +127,11 @@ func (s *session) run(st statement) (a answer, err error) {
 // signature keeps executions with different types apart. MySQL carries a type over
 // from one execution to the next until it prepares the statement anew, which it may do at any time.
 func (s statement) signature() string {
-	signature := s.sql
+	signature := []byte(s.sql)
 	for _, a := range s.arguments {
-		signature += string(a.fieldType[:])
+		signature = append(signature, a.fieldType[:]...)
 	}
-	return signature
+	return string(signature)
 }
 
 func (s *session) prepare(st statement) (*preparedStatement, error) {

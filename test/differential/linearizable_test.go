@@ -62,7 +62,8 @@ func TestLinearizable(t *testing.T) {
 	harness.Workers(t, len(conns), func(c int) (err error) {
 		d := newDice(seed, uint64(c))
 		for range operationsEach {
-			op, called, answer := newOperation(d), time.Since(start), int64(0)
+			op, called := newOperation(d), time.Since(start)
+			var answer int64
 			if op.isRead {
 				answer = conns[c].Int(op.sql)
 			} else if answer, err = conns[c].Try(op.sql); harness.ErrorCode(err) == 1213 {

@@ -16,10 +16,11 @@ type statement struct {
 }
 
 func (s statement) String() string {
-	text := s.sql
+	parts := []string{s.sql}
 	for _, a := range s.arguments {
-		text += fmt.Sprintf(" | %s (type %d)", a.literal, a.fieldType)
+		parts = append(parts, fmt.Sprintf("%s (type %d)", a.literal, a.fieldType))
 	}
+	text := strings.Join(parts, " | ")
 	if s.prepared {
 		text += " | prepared"
 	}
@@ -91,10 +92,11 @@ func (w *writer) update() string {
 		terms = append(terms, pick(w.shape, w.guard, w.guard, w.probe))
 	}
 	w.shape.Shuffle(len(terms), func(i, j int) { terms[i], terms[j] = terms[j], terms[i] })
-	for i, term := range terms {
-		sql += []string{" WHERE ", " AND "}[min(i, 1)] + fmt.Sprintf(pick(w.shape, "%s", "%s", "(%s)"), term())
+	var conditions []string
+	for _, term := range terms {
+		conditions = append(conditions, fmt.Sprintf(pick(w.shape, "%s", "%s", "(%s)"), term()))
 	}
-	return sql + pick(w.shape, "", "", "", "", " LIMIT 1", " ORDER BY k LIMIT 2")
+	return sql + " WHERE " + strings.Join(conditions, " AND ") + pick(w.shape, "", "", "", "", " LIMIT 1", " ORDER BY k LIMIT 2")
 }
 
 func (w *writer) keyValue(column keyColumn) string {

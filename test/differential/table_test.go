@@ -196,11 +196,11 @@ const forgetClockSQL = `SET sql_mode = ''; UPDATE t SET stamp = NULL, seen = IF(
 // dumpSQL shows a time from the clock as its distance from UTC in hours.
 func (t *table) dumpSQL() string {
 	keys := strings.Join(t.keyNames(), ", ")
-	sql := "SELECT " + keys + ", c0, c1, c2, deleted, QUOTE(note), HEX(city), state, flag + 0, born, deleted_at"
+	list := []string{keys, "c0, c1, c2, deleted, QUOTE(note), HEX(city), state, flag + 0, born, deleted_at"}
 	for _, name := range []string{"seen", "updated_at", "stamp"} {
-		sql += fmt.Sprintf(", IF(%[1]s > '2021-01-01', ROUND(TIMESTAMPDIFF(MINUTE, UTC_TIMESTAMP(), %[1]s) / 60), %[1]s)", name)
+		list = append(list, fmt.Sprintf("IF(%[1]s > '2021-01-01', ROUND(TIMESTAMPDIFF(MINUTE, UTC_TIMESTAMP(), %[1]s) / 60), %[1]s)", name))
 	}
-	return sql + " FROM t ORDER BY " + keys
+	return "SELECT " + strings.Join(list, ", ") + " FROM t ORDER BY " + keys
 }
 
 func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }

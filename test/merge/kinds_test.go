@@ -154,12 +154,12 @@ func TestTablesThatCannotMerge(t *testing.T) {
 		{"constrained_column", "derived", "(id INT PRIMARY KEY, n INT, small TINYINT AS (n * 40) STORED)"},
 		{"check_constraint", "odd", "(id INT PRIMARY KEY, n INT, CHECK (n % 4 <> 3))"},
 	}
-	rules := ""
+	var rules strings.Builder
 	for _, c := range tables {
 		env.Admin.MustExec("CREATE TABLE " + c[1] + c[2])
-		rules += rule(c[1], "n")
+		rules.WriteString(rule(c[1], "n"))
 	}
-	r := newRace(env, env.Serve(rules), "", "")
+	r := newRace(env, env.Serve(rules.String()), "", "")
 	for _, c := range tables {
 		r.reset = fmt.Sprintf("DELETE FROM audit; REPLACE INTO %s (id, n) VALUES (1, 0)", c[1])
 		r.dump = "SELECT n FROM " + c[1] + " UNION ALL SELECT n FROM audit ORDER BY 1"

@@ -51,9 +51,9 @@ func (r *race) mustMerge(t *testing.T, sql string, args ...any) {
 	harness.Equal(t, "merged of "+sql, r.run(t, sql, args...), racers)
 }
 
-func (r *race) mustForward(t *testing.T, reason, sql string, args ...any) {
+func (r *race) mustForward(t *testing.T, reason, sql string) {
 	t.Helper()
 	before := r.proxy.NotMerged(reason)
-	harness.Equal(t, "merged of "+sql, r.run(t, sql, args...), 0)
+	harness.Equal(t, "merged of "+sql, r.run(t, sql), 0)
 	harness.Equal(t, "reason "+reason+" for "+sql, r.proxy.NotMerged(reason)-before, racers)
 }
