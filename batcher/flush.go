@@ -49,6 +49,7 @@ type part struct {
 	members []member
 	lookup  *rewrite.Lookup // nil if the row sits this flush out
 	locked  bool
+	closed  bool // to latecomers
 	skipped bool // its lock is taken, it does not exist, or its write may wait
 }
 
@@ -113,6 +114,7 @@ func (f *flush) attempt() error {
 		}
 		return err
 	}
+	f.admitLatecomers()
 	f.claim()
 	f.decide(conn)
 	return conn.Commit(f.batch.WriteSQL()...)
@@ -120,8 +122,8 @@ func (f *flush) attempt() error {
 
 // tryDetour offers the flush's only row to the lane's detour. It reports whether that ended the flush.
 func (f *flush) tryDetour(conn *backend.Conn) (bool, error) {
-	p, detour := f.parts[0], f.lane.detour
-	if detour == nil || len(f.parts) > 1 || len(p.members) == 0 || !detour.Takes(p.row.where) {
+	p := f.parts[0]
+	if len(f.parts) > 1 || len(p.members) == 0 || !f.lane.detours(p.row) {
 		return false, nil
 	}
 	p.locked = true
@@ -134,7 +136,7 @@ func (f *flush) tryDetour(conn *backend.Conn) (bool, error) {
 		}
 		updates[i] = p.members[i].ticket.Update
 	}
-	verdicts, err := detour.Flush(conn, p.row.where, updates)
+	verdicts, err := f.lane.detour.Flush(conn, p.row.where, updates)
 	for i, verdict := range verdicts {
 		p.members[i].verdict = verdict
 	}
@@ -151,7 +153,7 @@ func (f *flush) plan() {
 	f.batch = rewrite.NewBatch(f.table)
 	for _, p := range f.parts {
 		mayWait := slices.ContainsFunc(p.members, func(m member) bool { return m.ticket.Update.MayWait() })
-		detoured := f.lane.detour != nil && f.lane.detour.Takes(p.row.where) // since it was scheduled
+		detoured := f.lane.detours(p.row) // since it was scheduled
 		if p.skipped = (mayWait || detoured) && len(f.parts) > 1; p.skipped {
 			continue
 		}
@@ -205,7 +207,7 @@ func (f *flush) load(p *part, result backend.Result) error {
 		return nil
 	}
 	p.locked = true
-	if result.Warnings { // the server converted some value, and would tell its client so
+	if p.closed = f.begun || result.Warnings; result.Warnings { // the server converted some value, and would tell its client so
 		for i := range p.members {
 			p.members[i].verdict = rewrite.Verdict{Reason: reasonValue}
 		}

@@ -86,6 +86,7 @@ func (l *Lane) Submit(t *Ticket, merge bool, now time.Time) bool {
 		return false
 	}
 	t.lane, t.row, t.state, t.merge, t.reason, t.queuedAt = l, r, waiting, merge, "", now
+	t.late = true
 	r.queue = append(r.queue, t)
 	if merge {
 		r.magnitude += t.Update.Magnitude
@@ -191,8 +192,10 @@ func (l *Lane) retire(r *row) {
 	}
 }
 
+func (l *Lane) detours(r *row) bool { return l.detour != nil && l.detour.Takes(r.where) }
+
 func (l *Lane) schedule(r *row) {
-	if r.alone || l.detour != nil && l.detour.Takes(r.where) {
+	if r.alone || l.detours(r) {
 		r.stage = flushing
 		go l.flushAlone(r)
 		return

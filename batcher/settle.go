@@ -25,8 +25,28 @@ func (f *flush) enlist() {
 		*p = part{row: p.row, members: make([]member, 0, len(p.row.queue))}
 		p.row.magnitude = 0
 		for _, t := range p.row.queue {
-			if t.merge {
+			if t.late = false; t.merge {
 				p.members = append(p.members, member{ticket: t})
+			}
+		}
+	}
+}
+
+// admitLatecomers takes the tickets that came while the rows were being locked, which saves them a commit's wait.
+func (f *flush) admitLatecomers() {
+	f.lane.mu.Lock()
+	defer f.lane.mu.Unlock()
+	for _, p := range f.parts {
+		if !p.locked || p.closed || f.lane.detours(p.row) {
+			continue
+		}
+		for _, t := range p.row.queue {
+			if !t.late || !t.merge || t.Update.MayWait() && len(f.parts) > 1 {
+				continue
+			}
+			if step, joined := f.batch.Join(p.lookup, t.Update); joined {
+				p.members = append(p.members, member{ticket: t, step: step})
+				p.row.magnitude -= t.Update.Magnitude
 			}
 		}
 	}

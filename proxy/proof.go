@@ -15,7 +15,7 @@ import (
 const (
 	// proofLifetime is how long after a REVOKE a statement may still merge.
 	proofLifetime = 3 * time.Second
-	maxProofs     = 64 // of each kind, for one connection
+	maxProofs     = 256 // of each kind, for one connection
 )
 
 // proofs are the server's word, on the client's own connection, that hotrow's account would do

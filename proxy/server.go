@@ -21,6 +21,7 @@ import (
 	"github.com/hotrow/hotrow/internal/hotspot"
 	"github.com/hotrow/hotrow/internal/metrics"
 	"github.com/hotrow/hotrow/internal/rules"
+	"github.com/hotrow/hotrow/internal/socket"
 	"github.com/hotrow/hotrow/rewrite"
 )
 
@@ -119,7 +120,7 @@ func (s *Server) accept(listener net.Listener) {
 			time.Sleep(acceptRetry)
 			continue
 		}
-		session := newSession(s, client)
+		session := newSession(s, socket.Quick(client))
 		if !s.admit(session) {
 			session.refuse(mysql.ER_CON_COUNT_ERROR, "Too many connections (hotrow's limits.connections)")
 			_ = client.Close()

@@ -20,7 +20,7 @@ const (
 // Batch works out what a group of updates does when run one after another.
 //
 // Add every update to its Lookup, run each Lookup's LockSQL and Load the result, only then Decide
-// the updates in order, and run WriteSQL, all in one transaction.
+// the updates in order, and run WriteSQL, all in one transaction. Latecomers may Join before Decide.
 type Batch struct {
 	table   *schema.Table
 	zone    string
@@ -121,6 +121,21 @@ func (b *Batch) Add(l *Lookup, u *Update) (Step, bool) {
 		}
 	}
 	step.probes = b.probes[first:]
+	return step, true
+}
+
+// Join is Add after Load. It returns false unless what was loaded is all that u needs, and is still true.
+func (b *Batch) Join(l *Lookup, u *Update) (Step, bool) {
+	// A missing row is not locked, and the clock was read before u was sent.
+	if l.row == nil || u.zone != "" && u.zone != b.zone || slices.ContainsFunc(u.plan.probes, probe.readsClock) {
+		return Step{}, false
+	}
+	loaded := *l
+	step, added := b.Add(l, u)
+	if !added || len(l.columns) > len(loaded.columns) || len(l.probes) > len(loaded.probes) {
+		*l = loaded
+		return Step{}, false
+	}
 	return step, true
 }
 

@@ -21,6 +21,10 @@ type probe struct {
 	telling  bool // see compiler.telling
 }
 
+func (p probe) readsClock() bool {
+	return slices.ContainsFunc(p.operands, func(o operand) bool { return o.clock != "" })
+}
+
 var (
 	comparisonSQL = map[opcode.Op]string{
 		opcode.EQ: "=", opcode.NE: "<>", opcode.LT: "<", opcode.LE: "<=", opcode.GT: ">", opcode.GE: ">=",

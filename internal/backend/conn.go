@@ -16,6 +16,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"github.com/hotrow/hotrow/internal/rules"
+	"github.com/hotrow/hotrow/internal/socket"
 	"github.com/hotrow/hotrow/internal/sqltext"
 	"github.com/hotrow/hotrow/internal/wire"
 )
@@ -58,7 +59,11 @@ type Conn struct {
 // Dial opens a socket to the server.
 func Dial(ctx context.Context, address string) (net.Conn, error) {
 	dialer := net.Dialer{Timeout: dialTimeout}
-	return dialer.DialContext(ctx, mysql.GetNetProto(address), address)
+	conn, err := dialer.DialContext(ctx, mysql.GetNetProto(address), address)
+	if err != nil {
+		return nil, err
+	}
+	return socket.Quick(conn), nil
 }
 
 // greeted is a socket whose greeting has been read once already.

@@ -17,7 +17,7 @@ import (
 const (
 	maxRows = 1024
 	// samplesPerTick is what the sampling aims at. Below that rate, every update is counted.
-	samplesPerTick = 500
+	samplesPerTick = 200
 	// Fewer samples in one tick than this may be chance, and set no peak rate.
 	samplesForPeak     = 5
 	evictionCandidates = 8
