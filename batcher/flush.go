@@ -3,6 +3,7 @@ package batcher
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -114,6 +115,7 @@ func (f *flush) attempt() error {
 		}
 		return err
 	}
+	runtime.Gosched() // for the sessions that have a statement in hand
 	f.admitLatecomers()
 	f.claim()
 	f.decide(conn)

@@ -137,6 +137,24 @@ func TestLockedRowWaitsAloneAndCanBeLeft(t *testing.T) {
 	f.expectStock("2,3")
 }
 
+func TestLatecomerJoinsABatchThatWaitsForItsLock(t *testing.T) {
+	f := newFixture(t, roomy)
+	locker := f.Direct.Conn()
+	locker.MustExec("BEGIN")
+	locker.MustExec("UPDATE sku SET stock = 3 WHERE id = 1")
+	early := f.submit(takeFromFirst, true)
+	harness.Eventually(t, "a batch that waits for the row", func() bool {
+		return f.Admin.Int("SELECT COUNT(*) FROM information_schema.PROCESSLIST WHERE USER = ? AND INFO LIKE 'SELECT%FOR UPDATE%' AND INFO NOT LIKE '%SKIP%'", f.Hotrow.User) > 0
+	})
+	late := f.submit(takeFromFirst, true)
+	locker.MustExec("COMMIT")
+	f.expect(early, sold)
+	waiting, _ := f.lane.Backlog()
+	harness.Equal(t, "rows left for a second batch", waiting, 0)
+	f.expect(late, soldOut)
+	f.expectStock("1,5")
+}
+
 func TestTicketOfAnotherServerIsHandedBack(t *testing.T) {
 	f := newFixture(t, roomy)
 	f.server = "the new primary"

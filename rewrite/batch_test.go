@@ -105,6 +105,37 @@ func TestBatchTurnsAwayAnOlderPlan(t *testing.T) {
 	}
 }
 
+func TestOnlyWhatTheLockHasReadJoinsLate(t *testing.T) {
+	const take = "UPDATE sku SET stock = stock - 2 WHERE id = 1 AND stock >= 2"
+	for _, c := range []struct{ early, row, late, want string }{
+		{take, "5 1", take, "changed"},
+		{take, "3 1", take, "no match"},
+		{take + " AND deleted_at IS NULL", "5 1 0", take + " AND deleted_at IS NULL", "no match"},
+		{take, "", take, "turned away"},
+		{take, "5 1", "UPDATE sku SET stock = stock - 1, sold = sold + 1 WHERE id = 1", "turned away"},
+		{take, "5 1", take + " AND deleted_at IS NULL", "turned away"},
+		{take, "5 1", "UPDATE sku SET stock = stock - 1, updated_at = NOW() WHERE id = 1", "turned away"},
+		{take + " AND deleted_at > NOW()", "5 1 1", take + " AND deleted_at > NOW()", "turned away"},
+	} {
+		early, _ := bindLine(c.early)
+		late, _ := bindLine(c.late)
+		b := NewBatch(early.Table())
+		l := b.Lookup(string(early.Where))
+		first, _ := b.Add(l, early)
+		if c.row != "" {
+			loadCells(t, b, l, c.row)
+		}
+		lock, got := b.LockSQL(l), "turned away"
+		second, joined := b.Join(l, late)
+		if b.Decide(first); joined {
+			got = describeVerdict(b.Decide(second))
+		}
+		if got != c.want || b.LockSQL(l) != lock {
+			t.Errorf("%+v: %s, and the lock became %s", c, got, b.LockSQL(l))
+		}
+	}
+}
+
 // BenchmarkBatch reports the cost of one statement in a batch of 256.
 func BenchmarkBatch(b *testing.B) {
 	const size = 256

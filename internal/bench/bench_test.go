@@ -39,7 +39,7 @@ func TestWarmupCountsInTotalsAndRetriesInNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		got, err := measureSlowClients(t, ErrRetry)
 		want := Result{
-			PerSecond: 320, Operations: 964, Retries: 240, Acknowledged: 1928, Stored: 1928,
+			PerSecond: 320, Operations: 964, AfterPriming: 960, Retries: 240, Acknowledged: 1928, Stored: 1928,
 			P50Millis: got.P50Millis, P99Millis: got.P50Millis,
 		}
 		if err != nil || got != want || math.Abs(got.P50Millis-10) > 0.1 {

@@ -24,11 +24,11 @@ type Client interface {
 
 // Plan says how hard and how long to run.
 type Plan struct {
-	Clients   int
-	Warmup    time.Duration
-	Duration  time.Duration
-	Connected func() error                                   // optional; called after the logins, before the load
-	Progress  func(elapsed time.Duration, perSecond float64) // optional
+	Clients  int
+	Warmup   time.Duration
+	Duration time.Duration
+	Primed   func() error                                   // optional; called when each client has made its first operation
+	Progress func(elapsed time.Duration, perSecond float64) // optional
 }
 
 // Result is one measured run.
@@ -42,6 +42,8 @@ type Result struct {
 	Retries      int64 `json:"retries"`
 	Acknowledged int64 `json:"acknowledged"`
 	Stored       int64 `json:"stored"` // read from the server by the caller
+
+	AfterPriming int64 `json:"-"` // the operations since Plan.Primed
 }
 
 // Exact reports whether what was acknowledged is what was stored.
@@ -69,12 +71,6 @@ func Measure(ctx context.Context, plan Plan, connect func() (Client, error)) (Re
 		context.AfterFunc(ctx, client.Close)
 		clients[i] = client
 	}
-	if plan.Connected != nil {
-		if err := plan.Connected(); err != nil {
-			return Result{}, err
-		}
-	}
-
 	r := &run{}
 	var group sync.WaitGroup
 	startAll := func(work func(Client) error) {
@@ -88,6 +84,12 @@ func Measure(ctx context.Context, plan Plan, connect func() (Client, error)) (Re
 	}
 	startAll(r.prime)
 	group.Wait()
+	if plan.Primed != nil {
+		if err := plan.Primed(); err != nil {
+			return Result{}, err
+		}
+	}
+	primed := r.operations.Load()
 	r.from = time.Now().Add(plan.Warmup)
 	r.until = r.from.Add(plan.Duration)
 	startAll(r.loop)
@@ -98,7 +100,7 @@ func Measure(ctx context.Context, plan Plan, connect func() (Client, error)) (Re
 	return Result{
 		PerSecond: float64(r.inWindow.Load()) / plan.Duration.Seconds(),
 		P50Millis: r.latency.quantile(0.5).Seconds() * 1000, P99Millis: r.latency.quantile(0.99).Seconds() * 1000,
-		Operations: r.operations.Load(), Retries: r.retries.Load(), Acknowledged: r.acknowledged.Load(),
+		Operations: r.operations.Load(), AfterPriming: r.operations.Load() - primed, Retries: r.retries.Load(), Acknowledged: r.acknowledged.Load(),
 	}, context.Cause(ctx)
 }
 

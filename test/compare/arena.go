@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -135,14 +136,14 @@ func (h heat) measure(ctx context.Context, e entrant) (t trial, err error) {
 		t.Result, err = h.sysbench(ctx, e.target, duration)
 	} else {
 		plan := bench.Plan{Clients: h.clients, Warmup: h.warmup(duration), Duration: duration}
-		plan.Connected = func() (err error) { // the logins are no part of a statement's cost
+		plan.Primed = func() (err error) { // what a new connection costs is no part of a statement's cost
 			serverBefore, ownBefore, err = h.usage(e)
 			return err
 		}
 		t.Result, err = bench.Measure(ctx, plan, e.connect)
 	}
 	server, own, usageErr := h.usage(e)
-	statements := float64(t.Operations) * float64(h.load.Statements)
+	statements := float64(cmp.Or(t.AfterPriming, t.Operations)) * float64(h.load.Statements)
 	t.serverMicros = (server.cpuSeconds - serverBefore.cpuSeconds) * 1e6 / statements
 	t.ownMicros = (own.cpuSeconds - ownBefore.cpuSeconds) * 1e6 / statements
 	t.peakMiB = own.peakMiB
