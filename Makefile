@@ -3,22 +3,23 @@
 
 PACKAGES ?= ./...
 GOLANGCI_LINT ?= golangci-lint
+RACE ?= -race
 
 # -count=1 because go test cannot see that the binary or the server has changed.
-GO_TEST = HOTROW_BINARY="$(CURDIR)/bin/hotrow-race" go test -race -count=1 $(ARGS)
+GO_TEST = HOTROW_BINARY="$(CURDIR)/bin/hotrow-test" go test $(RACE) -count=1 $(ARGS)
 
-.PHONY: build build-race test test-clients lint demo bench dist clean
+.PHONY: build build-test test test-clients lint demo bench dist clean
 
 build:
 	go build -o bin/hotrow ./cmd/hotrow
 
-build-race:
-	go build -race -o bin/hotrow-race ./cmd/hotrow
+build-test:
+	go build $(RACE) -o bin/hotrow-test ./cmd/hotrow
 
-test: build-race
+test: build-test
 	$(GO_TEST) $(PACKAGES)
 
-test-clients: build-race
+test-clients: build-test
 	npm install --prefix test/clients/testdata --no-package-lock --no-audit --no-fund --ignore-scripts
 	$(GO_TEST) -tags clients ./test/clients
 
