@@ -20,7 +20,8 @@ func (c *Conn) Commit(statements ...string) error {
 		return nil
 	}
 	code := ErrorCode(err)
-	refused := code == mysql.ER_LOCK_DEADLOCK || code == mysql.ER_OPTION_PREVENTS_STATEMENT || code == certificationFailed
+	refused := code == mysql.ER_LOCK_DEADLOCK || code == mysql.ER_OPTION_PREVENTS_STATEMENT || code == certificationFailed ||
+		code == mysql.ER_LOCK_WAIT_TIMEOUT // for a backup's lock, which COMMIT needs before it starts
 	if refused || code != 0 && len(results) < len(statements) {
 		c.Rollback()
 		return err
