@@ -35,14 +35,17 @@ func (s *session) recognise(st *statement) error {
 		if s.match(st); plain && st.rule != nil && (!s.autocommits() || s.tryPass(st)) {
 			return nil
 		}
-		if plain && sqltext.Mentions(st.sql, "ROW_COUNT(") { // which asking would change
+		if readsLastStatement(st) { // which asking would change
+			st.update = nil
 			return nil
 		}
 		if err := s.readSettings(); err != nil {
 			return err
 		}
 	}
-	s.match(st)
+	if s.match(st); st.reason != "" && readsLastStatement(st) {
+		st.update = nil // to queue, it would need proofs and pings
+	}
 	return nil
 }
 

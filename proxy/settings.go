@@ -184,7 +184,9 @@ func (s *session) foreseeSettings(st *statement) error {
 		return unknown || slices.ContainsFunc(words, func(word string) bool { return sqltext.Mentions(st.sql, word) })
 	}
 	if mentions("USE", "SQL_MODE", "NAMES", "CHAR", "COLLATION") {
-		if err := s.endDialect(); err != nil {
+		if readsLastStatement(st) { // which asking would change
+			s.dialect = &dialect{}
+		} else if err := s.endDialect(); err != nil {
 			return err
 		}
 	}
