@@ -77,6 +77,9 @@ func (s *session) answerOK(st *statement, ok wire.OK, trailingComment bool) erro
 
 // fail answers with an error, and has the server raise it too, so that SHOW WARNINGS has it.
 func (s *session) fail(st *statement, failure *mysql.MyError) error {
+	if err := s.dropLongData(st); err != nil {
+		return err
+	}
 	message := failure.Message[:min(len(failure.Message), maxSignalMessage)]
 	signal := fmt.Sprintf("SIGNAL SQLSTATE %s SET MYSQL_ERRNO=%d, MESSAGE_TEXT=%s", sqltext.Text(failure.State), failure.Code, sqltext.Text(message))
 	if _, err := s.query(signal); err != nil && !errors.As(err, new(*mysql.MyError)) {

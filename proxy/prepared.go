@@ -116,6 +116,16 @@ func (s *session) execute(p wire.Packet) error {
 	return s.runStatement(st)
 }
 
+// dropLongData is for an execution that the server will not see. It would add the next one's data to this one's.
+func (s *session) dropLongData(st *statement) error {
+	id, err := wire.StatementID(st.packet.Head)
+	if err == nil && st.packet.Head[0] == mysql.COM_STMT_EXECUTE && !st.whole {
+		_, err = s.ask(mysql.COM_STMT_RESET, wire.AppendReset(nil, id))
+		return err
+	}
+	return nil
+}
+
 // bulk notes an execution of many rows, which may bind types in a form of its own.
 func (known *prepared) bulk(p wire.Packet) {
 	const flagsAt, sendsTypes = 5, 0x80

@@ -52,3 +52,8 @@ func AppendCommand(dst []byte, command byte, text string, caps Capabilities) []b
 func AppendClose(dst []byte, statementID uint32) []byte {
 	return AppendPacket(dst, 0, binary.LittleEndian.AppendUint32([]byte{mysql.COM_STMT_CLOSE}, statementID))
 }
+
+// AppendReset frames a COM_STMT_RESET.
+func AppendReset(dst []byte, statementID uint32) []byte {
+	return AppendPacket(dst, 0, binary.LittleEndian.AppendUint32([]byte{mysql.COM_STMT_RESET}, statementID))
+}
