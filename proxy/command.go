@@ -84,7 +84,7 @@ func (s *session) reset(command byte) error {
 // relay forwards a command that runs no statement. onEnd may be nil.
 func (s *session) relay(command byte, onEnd func(*wire.Response)) error {
 	x := s.expect(command)
-	x.onEnd, x.pretend = onEnd, s.transaction.unseen()
+	x.onEnd, x.pretend = onEnd, s.transaction.unseen() || s.transaction.doomed
 	endless := x.response.Endless()
 	s.dispatch()
 	if endless {

@@ -24,7 +24,7 @@ type exchange struct {
 	statement *statement // the client's, if the command runs one
 	keep      bool       // the response goes to session.out.kept instead of the client
 	retyper   *wire.Retyper
-	// pretend means that the client has a transaction of which the server knows nothing yet.
+	// pretend means that the client has a transaction that the server has not begun, or has rolled back.
 	pretend bool
 
 	// Both run on the response goroutine: before the client has all of the response, and after.
@@ -106,7 +106,7 @@ func (s *session) relayPacket() error {
 	case x.response.Endless():
 		return s.down.PassAll()
 	case x.pretend:
-		wire.MarkInTransaction(p)
+		x.response.MarkInTransaction(p)
 	}
 	part, err := x.response.Feed(p)
 	if err != nil {

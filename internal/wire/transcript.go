@@ -83,10 +83,14 @@ func (t *Transcript) PreparedColumns() [][]byte {
 	return t.payloads[end-count : end]
 }
 
-// MarkInTransaction sets the in-transaction flag if p is an EOF packet.
-func MarkInTransaction(p Packet) {
-	const eofSize, statusAt = 5, 3
-	if p.Size == eofSize && p.Whole() && p.Head[0] == mysql.EOF_HEADER {
+// MarkInTransaction sets the in-transaction flag if the next packet has flags. The command must be
+// one that runs no statement: its OK counts no rows, and so has them where an EOF does.
+func (r *Response) MarkInTransaction(p Packet) {
+	const statusAt = 3
+	if len(p.Head) <= statusAt || p.Size == mysql.MaxPayloadLen {
+		return
+	}
+	if p.Head[0] == mysql.EOF_HEADER || p.Head[0] == mysql.OK_HEADER && r.phase == phaseStatus {
 		p.Head[statusAt] |= byte(mysql.SERVER_STATUS_IN_TRANS)
 	}
 }

@@ -1,6 +1,7 @@
 package transactions
 
 import (
+	"errors"
 	"fmt"
 	"testing"
 
@@ -44,4 +45,28 @@ func TestStatusFlagsAreTheServers(t *testing.T) {
 	if merged := proxy.Statements("merged"); merged < 5 {
 		t.Errorf("%d statements merged", merged)
 	}
+}
+
+// Some drivers send no COMMIT unless the last reply showed a transaction, and so would never learn of a rollback.
+func TestTransactionLooksOpenUntilItsRollbackIsReported(t *testing.T) {
+	t.Parallel()
+	env := newShop(t, 1000)
+	at := env.Serve(alwaysMerge).Endpoint
+	conn, err := client.Connect(at.Address, at.Account.User, at.Account.Password, at.Schema)
+	harness.Must(t, err)
+	defer conn.Close()
+	harness.Must(t, conn.Begin())
+	_, err = conn.Execute(sell)
+	harness.Must(t, err)
+	env.Admin.MustExec("UPDATE products SET stock = 0")
+	for range 2 {
+		harness.Must(t, conn.Ping())
+		harness.Equal(t, "in a transaction after a ping", conn.IsInTransaction(), true)
+	}
+	var refusal *mysql.MyError
+	if err := conn.Commit(); !errors.As(err, &refusal) || refusal.Code != deadlock {
+		t.Errorf("COMMIT gave %v", err)
+	}
+	harness.Must(t, conn.Ping())
+	harness.Equal(t, "in a transaction after the error", conn.IsInTransaction(), false)
 }
