@@ -41,7 +41,7 @@ type Ticket struct {
 	row      *row
 	state    ticketState
 	merge    bool
-	late     bool // it came after the last flush of its row began
+	late     bool           // it came after the last flush of its row began
 	reason   rewrite.Reason // why a batch handed it back
 	queuedAt time.Time
 }
