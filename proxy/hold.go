@@ -109,6 +109,9 @@ func (t *transaction) takeDoom() error {
 	return errBrokenPromise
 }
 
+// forwardRetry lets the next attempt have the server's own answer. Held, it could fail the same way again.
+func (t *transaction) forwardRetry() { t.firstUpdate, t.didMore = false, true }
+
 // mayHoldBegin reports whether a BEGIN would do nothing but open a transaction.
 // Whatever could make it do more, such as LOCK TABLES, has cleared lastMerged.
 func (s *session) mayHoldBegin(st *statement) bool {
@@ -152,6 +155,7 @@ func (s *session) commitHeld(commit *statement) error {
 	}
 	s.ended(update, 0)
 	if err != nil {
+		t.forwardRetry()
 		return cmp.Or(s.dropHeld(), asRetryable(err))
 	}
 	return s.endUnseen(commit)
@@ -221,6 +225,7 @@ func (s *session) release() error {
 	if t.doomed = !kept; kept {
 		return nil
 	}
+	t.forwardRetry()
 	_, err := s.ask(mysql.COM_QUERY, wire.AppendCommand(nil, mysql.COM_QUERY, rollbackSQL, s.caps))
 	return err
 }

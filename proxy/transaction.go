@@ -18,7 +18,7 @@ type transaction struct {
 	lastMerged bool // the one before held only a hot update, so this one likely does too
 	// firstUpdate means that all it has done is one update that could have been held.
 	firstUpdate bool
-	// didMore means that the last one to start with such an update went on, so holding is wasted.
+	// didMore means that the last one to start with such an update went on or failed, so holding is wasted.
 	didMore bool
 }
 

@@ -26,3 +26,32 @@ func TestRetryAfterARollbackSendsItsLongDataOnce(t *testing.T) {
 	harness.Must(t, err)
 	harness.Equal(t, "stored bytes", env.Admin.Int("SELECT LENGTH(note) FROM orders"), int64(len(note)))
 }
+
+// Drivers and pools go by error 1290 to leave a demoted primary. Like database/sql, this sends no ROLLBACK after a failed COMMIT.
+func TestRetryOnAReadOnlyServerGetsItsError(t *testing.T) {
+	env := newShop(t, 1000)
+	conn := env.Serve(alwaysMerge).Conn()
+	_, _, err := buy(conn, 1, false)
+	harness.Must(t, err)
+	env.Admin.MustExec("SET GLOBAL read_only = 1")
+	defer env.Admin.MustExec("SET GLOBAL read_only = 0")
+	sold, _, err := buy(conn, 1, false)
+	if sold == 0 && err == nil { // 1213
+		_, _, err = buy(conn, 1, false)
+	}
+	harness.Equal(t, "error", harness.ErrorCode(err), 1290)
+	harness.Equal(t, "stock", stock(env), 999)
+}
+
+func TestRetryAfterASellOutHearsOfIt(t *testing.T) {
+	t.Parallel()
+	env := newShop(t, 1000)
+	conn := env.Serve(alwaysMerge).Conn()
+	conn.MustExec("BEGIN")
+	conn.MustExec(sell)
+	env.Admin.MustExec("UPDATE products SET stock = 0")
+	_, err := conn.Try("COMMIT")
+	harness.Equal(t, "error", harness.ErrorCode(err), deadlock)
+	conn.MustExec("BEGIN")
+	harness.Equal(t, "rows of the retry", conn.MustExec(sell), 0)
+}
