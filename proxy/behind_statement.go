@@ -159,6 +159,11 @@ func (b *behindSession) describeStatement() *behind.Statement {
 func (b *behindSession) beforeAnything() error {
 	st := b.statement
 	mentions := func(word string) bool { return sqltext.Mentions(st.sql, word) }
+	if commitsFirst := st.Verb == sqltext.Define || st.Verb == sqltext.Begin || st.Verb == sqltext.Commit; !commitsFirst && mentions("SELECT") {
+		if err := b.client.CheckSnapshot(b.describeStatement()); err != nil {
+			return err
+		}
+	}
 	l := sqltext.NewLexer(st.sql, sqltext.Syntax{})
 	switch first := l.Next(); {
 	case first.Is("LOCK"), first.Is("FLUSH") && (mentions("LOCK") || mentions("EXPORT")):

@@ -23,7 +23,14 @@ type Reach struct {
 	Inserts bool
 	Locks   bool // by FOR UPDATE, FOR SHARE or LOCK IN SHARE MODE
 
-	levels []nesting
+	levels   []nesting
+	selects  int
+	lockList bool // FOR UPDATE OF
+}
+
+// LocksPartly reports whether a locking read may also read from the snapshot, as a subquery does.
+func (r *Reach) LocksPartly() bool {
+	return r.Locks && !r.Writes && (r.selects > 1 || r.lockList && len(r.Tables) > 1)
 }
 
 // Scan reads a statement that is neither DDL nor sqltext.Opaque.
@@ -71,6 +78,7 @@ func (r *Reach) keyword(previous, token sqltext.Token, l *sqltext.Lexer) bool {
 	switch level := r.level(); {
 	case token.Is("SELECT"):
 		*level, r.Inserts = nesting{query: true}, false
+		r.selects++
 	case token.Is("FROM"):
 		level.from, level.wantTable = level.query, level.query
 	case token.IsAny("JOIN", "ORDER", "GROUP") && previous.Is("FOR"): // in an index hint
@@ -79,7 +87,7 @@ func (r *Reach) keyword(previous, token sqltext.Token, l *sqltext.Lexer) bool {
 	case token.Is("TABLE"):
 		level.wantTable, r.Inserts = true, false
 	case token.IsAny("UPDATE", "SHARE") && previous.Is("FOR"), token.Is("SHARE") && previous.Is("IN"):
-		r.Locks, level.from = true, false
+		r.Locks, r.lockList, level.from = true, r.lockList || l.Peek().Is("OF"), false
 	case token.Is("UPDATE") && previous.Is("KEY"):
 		level.from, r.Inserts = false, false
 	case token.IsAny("UPDATE", "DELETE"):

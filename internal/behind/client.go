@@ -112,10 +112,18 @@ func (c *Client) Before(st *Statement) (rewritten []byte, err error) {
 		}
 		locks = isolation == Serializable
 	}
-	switch {
-	case st.Reach.Calls:
-		return nil, c.BeforeAnything()
-	case !locks:
+	if st.Reach.LocksPartly() {
+		if err := c.CheckSnapshot(st); err != nil {
+			return nil, err
+		}
+	}
+	if st.Reach.Calls {
+		// No flush reaches a snapshot that is already open, so a read under one needs its overlay too.
+		if err := c.BeforeAnything(); err != nil || locks || c.snapshot.at == 0 {
+			return nil, err
+		}
+	}
+	if !locks {
 		return c.beforeRead(st, names, st.Transactional && isolation == RepeatableRead)
 	}
 	for _, t := range c.store.allTables() {

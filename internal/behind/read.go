@@ -140,6 +140,29 @@ func (c *Client) read(t *table, st *Statement, names []tableName, v *view) ([]by
 	return nil, ErrSnapshotTooOld
 }
 
+// CheckSnapshot is for a statement that may read from the transaction's snapshot and is never rewritten.
+// It returns ErrSnapshotTooOld if the statement names what that snapshot lacks.
+func (c *Client) CheckSnapshot(st *Statement) error {
+	if c.snapshot.at == 0 {
+		return nil
+	}
+	for _, t := range c.store.allTables() {
+		state := t.readState(c.snapshot)
+		if !state.owes || !rewrite.MayName(st.SQL, t.name) {
+			continue
+		}
+		if state.definition != nil {
+			refs := rewrite.FindReferences(st.SQL, st.Syntax, st.Schema, state.definition)
+			if !refs.Uses(state.written.Columns(state.definition)...) {
+				continue
+			}
+		}
+		c.noteBlindRead(t)
+		return ErrSnapshotTooOld
+	}
+	return nil
+}
+
 // noteBlindRead is for a statement that may read t, in a way that hotrow cannot rewrite, under the transaction's snapshot.
 func (c *Client) noteBlindRead(t *table) {
 	if c.snapshot.at == 0 {

@@ -8,8 +8,10 @@ import (
 	"github.com/hotrow/hotrow/test/harness"
 )
 
+const otherTable = "CREATE TABLE other (id INT PRIMARY KEY)"
+
 func TestASnapshotSeesWhatWasAcknowledgedBeforeItAndNoMore(t *testing.T) {
-	env, proxy := serveLikes(t, "CREATE TABLE other (id INT PRIMARY KEY)")
+	env, proxy := serveLikes(t, otherTable)
 	conn := proxy.Conn()
 	for _, opening := range [][]string{
 		{"BEGIN", count},
@@ -84,23 +86,45 @@ func TestATransactionSeesItsOwnWritesOnce(t *testing.T) {
 }
 
 func TestASnapshotThatCannotBeServedStartsAgain(t *testing.T) {
-	_, proxy := serveLikes(t)
-	conn, tx := proxy.Conn(), proxy.Conn()
-	const unrewritable = "SELECT cnt FROM likes WHERE _rowid = 1"
-	for attempt := range 2 {
-		pend(t, proxy, conn, like)
-		tx.MustExec("BEGIN")
-		tx.Int(count)
-		if attempt == 0 {
-			wantCode(t, tx, unrewritable, 1213)
-		} else {
-			harness.Equal(t, "the second time", tx.Int(unrewritable), 2)
-		}
+	for name, unrewritable := range map[string]string{
+		"rowid":              "SELECT cnt FROM likes WHERE _rowid = 1",
+		"executable comment": "SELECT /*!40001 SQL_NO_CACHE */ cnt FROM likes WHERE id = 1",
+		"several statements": count + "; DO 1",
+		"unlocked subquery":  "SELECT (" + count + ") FROM other FOR UPDATE",
+		"unlocked table":     "SELECT cnt FROM other JOIN likes USING (id) FOR UPDATE OF other",
+	} {
+		t.Run(name, func(t *testing.T) {
+			env, proxy := serveLikes(t, otherTable, "INSERT INTO other VALUES (1)")
+			if _, err := env.Admin.TryRows("EXPLAIN " + unrewritable); harness.ErrorCode(err) == 1064 {
+				return // MariaDB has no OF
+			}
+			conn, tx := proxy.Conn(), proxy.Conn("multiStatements=true")
+			for attempt := range 2 {
+				pend(t, proxy, conn, like)
+				tx.MustExec("BEGIN")
+				tx.Int(count)
+				if attempt == 0 {
+					wantCode(t, tx, unrewritable, 1213)
+				} else {
+					harness.Equal(t, "the second time", tx.Int(unrewritable), 2)
+				}
+			}
+		})
 	}
 }
 
+func TestAReadThatCallsAFunctionIsExactInASnapshot(t *testing.T) {
+	_, proxy := serveLikes(t, "CREATE FUNCTION twice(n INT) RETURNS INT DETERMINISTIC RETURN 2 * n")
+	tx := proxy.Conn()
+	pend(t, proxy, proxy.Conn(), like)
+	tx.MustExec("BEGIN")
+	tx.Int(count)
+	harness.Equal(t, "a rare built-in", tx.Text("SELECT cnt, UCASE(title) FROM likes WHERE id = 1"), "1 T")
+	harness.Equal(t, "a stored function", tx.Int("SELECT twice(cnt) FROM likes WHERE id = ?", 1), 2)
+}
+
 func TestAViewIsExactInASnapshot(t *testing.T) {
-	_, proxy := serveLikes(t, "CREATE VIEW popular AS SELECT cnt FROM likes", "CREATE TABLE other (id INT PRIMARY KEY)")
+	_, proxy := serveLikes(t, "CREATE VIEW popular AS SELECT cnt FROM likes", otherTable)
 	tx := proxy.Conn()
 	pend(t, proxy, proxy.Conn(), like)
 	tx.MustExec("BEGIN")
