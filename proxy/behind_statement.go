@@ -113,11 +113,22 @@ func (b *behindSession) order() ([]byte, error) {
 	switch {
 	case st.Verb == sqltext.Begin && sqltext.Mentions(st.sql, "CONSISTENT"):
 		return nil, b.client.BeforeSnapshot()
+	case !unread && st.Verb == sqltext.Inspect && !s.autocommits() && inspectsTables(st):
+		return nil, b.client.BeforePossibleSnapshot()
 	case unread || st.Verb == sqltext.Inspect:
 		return nil, nil
 	default:
 		return b.client.Before(b.describeStatement())
 	}
+}
+
+// inspectsTables tells EXPLAIN and SHOW COLUMNS from the likes of SHOW WARNINGS, which a hidden query would spoil.
+func inspectsTables(st *statement) bool {
+	l := sqltext.NewLexer(st.sql, sqltext.Syntax{})
+	if first := l.Next(); !first.Is("SHOW") {
+		return !first.IsAny("GET", "KILL")
+	}
+	return !l.Next().IsAny("WARNINGS", "ERRORS", "COUNT", "VARIABLES", "STATUS", "SESSION", "LOCAL", "GLOBAL")
 }
 
 func hasWholeText(st *statement) bool { return st.whole || st.prepared != nil && st.prepared.whole }
@@ -197,7 +208,8 @@ func (s *session) behindEnded(st *statement, errorCode uint16) {
 		b.defines = false
 		b.store.ForgetDefinitions()
 	}
-	b.client.After(open, errorCode != 0)
+	// A read that fails while it runs has begun the snapshot. One with a wrong name or syntax has not.
+	b.client.After(open, strings.HasPrefix(mysql.MySQLState[errorCode], "42") || errorCode == mysql.ER_LOCK_WAIT_TIMEOUT)
 }
 
 func (s *session) behindTransactionEnded() {

@@ -103,6 +103,9 @@ func (c *Client) BeforeUpdate(st *Statement) error {
 func (c *Client) Before(st *Statement) (rewritten []byte, err error) {
 	names := tableNames(st)
 	if len(names) == 0 && !st.Reach.Calls {
+		if len(st.Reach.Tables) > 0 && st.Transactional { // MySQL keeps its dictionary in InnoDB
+			return nil, c.BeforePossibleSnapshot()
+		}
 		return nil, nil
 	}
 	locks, isolation := st.Reach.Writes || st.Reach.Locks, RepeatableRead
@@ -112,8 +115,11 @@ func (c *Client) Before(st *Statement) (rewritten []byte, err error) {
 		}
 		locks = isolation == Serializable
 	}
-	if st.Reach.LocksPartly() {
+	if st.Reach.LocksPartly() && st.Transactional {
 		if err := c.CheckSnapshot(st); err != nil {
+			return nil, err
+		}
+		if err := c.BeforePossibleSnapshot(); err != nil {
 			return nil, err
 		}
 	}
@@ -210,13 +216,14 @@ func (c *Client) holdKeys(t *table, definition *schema.Table, keys rewrite.Keys,
 // KeepHolds is for when the connection takes table locks, or gives them up.
 func (c *Client) KeepHolds(keep bool) { c.lockedTables = keep }
 
-// After ends a statement. open says whether a transaction may be open now.
-func (c *Client) After(open, failed bool) {
+// After ends a statement. open says whether a transaction may be open now, and unread whether
+// the statement failed before it read a row.
+func (c *Client) After(open, unread bool) {
 	if c.commutes = false; c.commuting.table != nil {
 		c.commuting.end()
 		c.commuting = commuting{}
 	}
-	if c.lasts && open && !failed {
+	if c.lasts && open && !unread {
 		c.snapshot, c.opened = c.opened, c.snapshot
 	}
 	c.close(&c.opened)

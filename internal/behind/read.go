@@ -2,6 +2,7 @@ package behind
 
 import (
 	"errors"
+	"math"
 	"slices"
 	"time"
 
@@ -24,6 +25,25 @@ func (c *Client) BeforeSnapshot() error {
 	return c.beginSnapshot()
 }
 
+// BeforePossibleSnapshot is Before for a statement of a transaction that may or may not begin its snapshot.
+// A view would be wrong in one case or the other, so it flushes what that snapshot must not lack.
+func (c *Client) BeforePossibleSnapshot() error {
+	if c.snapshot.at != 0 {
+		return nil
+	}
+	if isolation, err := c.session.Isolation(); err != nil || isolation != RepeatableRead {
+		return err
+	}
+	for _, t := range c.store.allTables() {
+		if t.readState(view{at: math.MaxUint64, began: math.MaxUint64}).owes {
+			if err := t.flushAll(c.session.Await); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 func (c *Client) openView() {
 	c.store.mu.Lock()
 	defer c.store.mu.Unlock()
@@ -33,7 +53,6 @@ func (c *Client) openView() {
 // beginSnapshot flushes now what the transaction may later read in a way that no overlay serves.
 func (c *Client) beginSnapshot() error {
 	c.openView()
-	c.lasts = true
 	for _, t := range c.store.allTables() {
 		state := t.readState(c.opened)
 		if !state.owes {
@@ -52,6 +71,7 @@ func (c *Client) beginSnapshot() error {
 			}
 		}
 	}
+	c.lasts = true
 	return nil
 }
 
@@ -84,6 +104,7 @@ func (c *Client) beforeRead(st *Statement, names []tableName, lasting bool) (rew
 			current.SQL, rewritten = sql, sql
 		}
 	}
+	c.lasts = c.lasts && err == nil
 	return rewritten, err
 }
 

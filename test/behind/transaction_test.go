@@ -42,6 +42,32 @@ func TestASnapshotSeesWhatWasAcknowledgedBeforeItAndNoMore(t *testing.T) {
 	}
 }
 
+func TestASnapshotLacksNothingHoweverItBegan(t *testing.T) {
+	_, proxy := serveLikes(t, otherTable, "INSERT INTO other VALUES (1), (2)")
+	conn, tx := proxy.Conn(), proxy.Conn()
+	for i, first := range []string{
+		"SELECT (SELECT id FROM other) FROM other", // fails while it runs
+		"SELECT * FROM other WHERE id IN (SELECT id FROM other) FOR UPDATE",
+		"SELECT * FROM other a JOIN other b USING (id) FOR UPDATE OF a",
+		"SELECT COUNT(*) FROM information_schema.COLUMNS WHERE TABLE_NAME = 'other'",
+		"SHOW COLUMNS FROM other",
+		"EXPLAIN SELECT * FROM other WHERE id = 1",
+	} {
+		pend(t, proxy, conn, like)
+		tx.MustExec("BEGIN")
+		_, _ = tx.TryRows(first)
+		run(t, proxy, "drain")
+		harness.Equal(t, "after "+first, tx.Int(count), int64(i+1))
+		tx.MustExec("COMMIT")
+	}
+
+	tx.MustExec("BEGIN")
+	wantCode(t, tx, "SELECT nothing FROM other", 1054)
+	harness.Equal(t, "errors shown", len(tx.Rows("SHOW ERRORS")), 1)
+	pend(t, proxy, conn, like)
+	harness.Equal(t, "after a read that began no snapshot", tx.Int(count), 7)
+}
+
 func TestReadCommittedSeesEachNewChange(t *testing.T) {
 	_, proxy := serveLikes(t)
 	conn, reader := proxy.Conn(), proxy.Conn()
