@@ -41,6 +41,8 @@ type Early struct {
 	update  *Update
 	minutes [][]byte // the local times whose meaning the server must give
 	values  []byte
+
+	testsClock bool // so a row that matched a moment ago says nothing of now
 }
 
 // Bound is the values, at the column's scale, within which an addition is exact and valid.
@@ -67,6 +69,9 @@ func (e *Early) Bind(u *Update) (whyNot string) {
 	e.bindTests()
 	if e.Tests&(e.Adds|e.Sets) != 0 || e.testsRuledColumn() {
 		return "its WHERE tests a counter"
+	}
+	if e.testsClock {
+		return "its WHERE reads the clock"
 	}
 	return ""
 }
@@ -165,6 +170,7 @@ func (e *Early) bindTests() {
 	for i := range p.probes {
 		e.Signature, _ = e.update.appendProbe(append(e.Signature, 0), &p.probes[i])
 		e.Tests.add(p.probes[i].column)
+		e.testsClock = e.testsClock || p.probes[i].readsClock()
 	}
 	for _, guard := range p.guards {
 		e.bindCondition(guard)
@@ -187,6 +193,7 @@ func (e *Early) bindExpression(x *expression) {
 	case x.left == nil:
 		a := x.operand.in(e.update.values)
 		e.Signature = append(append(e.Signature, 0, byte(a.Kind)), a.Data...)
+		e.testsClock = e.testsClock || a.clock != ""
 	default:
 		e.bindExpression(x.left)
 		e.bindExpression(x.right)

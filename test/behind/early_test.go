@@ -131,6 +131,18 @@ func TestTheClockIsReadWhenTheUpdateIsAcknowledged(t *testing.T) {
 	harness.Equal(t, "after the flush", conn.Text("SELECT * FROM t WHERE id = 1"), before)
 }
 
+func TestADeadlineInTheWhereClauseIsKept(t *testing.T) {
+	env, proxy := serveLikes(t, "ALTER TABLE likes ADD ends DATETIME(6)")
+	conn := proxy.Conn()
+	const untilTheEnd = like + " AND ends > NOW(6)"
+	pend(t, proxy, conn, like)
+	env.Admin.MustExec("UPDATE likes SET ends = NOW(6) + INTERVAL 500000 MICROSECOND")
+	inTime := conn.MustExec(untilTheEnd)
+	awaitText(t, env, "SELECT ends > NOW(6) FROM likes WHERE id = 1", "0")
+	harness.Equal(t, "after the end", conn.MustExec(untilTheEnd), 0)
+	harness.Equal(t, "count", conn.Int(count), 1+inTime)
+}
+
 func TestClientsNeedTheirOwnPrivileges(t *testing.T) {
 	env, proxy := serveLikes(t)
 	pend(t, proxy, proxy.Conn(), like)
