@@ -70,6 +70,13 @@ func frameBody(data []byte) []byte {
 	return rest[:length]
 }
 
+// isFollowed reports whether data goes on beyond the frame that its header announces.
+// Such a frame was synced, since the next write began.
+func isFollowed(data []byte) bool {
+	return len(data) >= frameHeaderBytes && endsInChecksum(data[:frameHeaderBytes]) &&
+		int(binary.LittleEndian.Uint32(data)) < len(data)-frameHeaderBytes
+}
+
 func segmentPath(dir string, number uint64) string {
 	return filepath.Join(dir, fmt.Sprintf("%012d%s", number, segmentSuffix))
 }

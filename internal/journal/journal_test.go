@@ -116,6 +116,19 @@ func TestEveryFlippedByteIsNoticed(t *testing.T) {
 	}
 }
 
+func TestASpoiledEndIsDamageIfItHeldMoreThanOneFrame(t *testing.T) {
+	w := written(t, roomy, 3)
+	must(t, w.Close())
+	path := segmentPath(w.dir, 1)
+	data, err := os.ReadFile(path)
+	must(t, err)
+	clear(data[headerBytes+oneDigitFrame+frameHeaderBytes:]) // from the second frame's body on
+	must(t, os.WriteFile(path, data, 0o600))
+	if positions, contents := read(t, w.dir); len(positions) != 1 || contents.Torn != nil || len(contents.Damage) != 1 {
+		t.Errorf("read %v and %+v", positions, contents)
+	}
+}
+
 func TestMissingSegmentIsDamage(t *testing.T) {
 	w := written(t, tiny, 6)
 	must(t, w.Close())

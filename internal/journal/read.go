@@ -76,7 +76,7 @@ func (c *Contents) readSegment(path string, last bool, visit func([]byte) error)
 		for at < len(data) && frameBody(data[at:]) == nil {
 			at++
 		}
-		c.note(Span{path, start, at - start}, last && at == len(data))
+		c.note(Span{path, start, at - start}, last && at == len(data) && !isFollowed(data[start:]))
 	}
 	return nil
 }
