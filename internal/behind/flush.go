@@ -15,7 +15,7 @@ import (
 
 var errRowGone = errors.New("the row no longer exists")
 
-// refusals are the errors that no retry would end. With any other, the changes stay pending.
+// refusals are errors that no retry would end. With one that isRefusal does not know, the changes stay pending.
 var refusals = []uint16{
 	mysql.ER_BAD_DB_ERROR, mysql.ER_NO_SUCH_TABLE, mysql.ER_BAD_FIELD_ERROR, mysql.ER_BAD_NULL_ERROR, mysql.ER_DUP_ENTRY,
 	mysql.ER_WARN_DATA_OUT_OF_RANGE, mysql.ER_DATA_OUT_OF_RANGE, mysql.WARN_DATA_TRUNCATED, mysql.ER_DATA_TOO_LONG,
@@ -23,6 +23,17 @@ var refusals = []uint16{
 	mysql.ER_ROW_IS_REFERENCED_2, mysql.ER_NO_REFERENCED_ROW_2, mysql.ER_NON_UPDATABLE_TABLE, mysql.ER_NO_PARTITION_FOR_GIVEN_VALUE,
 	1906, 3105, // a generated column, on MariaDB and on MySQL
 	3819, 4025, // a CHECK constraint, on MySQL and on MariaDB
+}
+
+// isRefusal also knows a refusal by its SQLSTATE, since a trigger can signal any error number.
+func isRefusal(err error) bool {
+	var sent *mysql.MyError
+	if !errors.As(err, &sent) {
+		return false
+	}
+	const cardinality, data, constraint, signal = "21", "22", "23", "45"
+	class := sent.State[:min(len(sent.State), 2)]
+	return slices.Contains(refusals, sent.Code) || slices.Contains([]string{cardinality, data, constraint, signal}, class)
 }
 
 // flush is one transaction: lock the rows, read their positions, add what lies beyond, store the new
@@ -169,7 +180,7 @@ func (f *flush) write() error {
 			return err
 		}
 		failed := writing[len(results)]
-		if !slices.Contains(refusals, code) {
+		if !isRefusal(err) {
 			failed.blocked = code == mysql.ER_LOCK_WAIT_TIMEOUT
 			return err
 		}

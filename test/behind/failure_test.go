@@ -203,6 +203,16 @@ func TestRefusedChangesAreSetAsideAndBlockNothing(t *testing.T) {
 	harness.Equal(t, "applied by hand", env.Admin.Text(counts), "1\n2\n1")
 }
 
+func TestARefusalWithItsOwnErrorNumberBlocksNothing(t *testing.T) {
+	env, proxy := serveLikes(t)
+	likeEachRow(t, proxy)
+	env.Admin.MustExec(`CREATE TRIGGER frozen BEFORE UPDATE ON likes FOR EACH ROW
+		IF NEW.id = 1 THEN SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 30001; END IF`)
+	run(t, proxy, "drain", "--timeout", "10s")
+	harness.Equal(t, "stored", env.Admin.Text(counts), "0\n2\n3")
+	harness.Equal(t, "set aside", proxy.Metric("hotrow_set_aside_total"), 1)
+}
+
 func TestLostFlushesAreReported(t *testing.T) {
 	env, proxy := serveLikes(t)
 	conn := proxy.Conn()
