@@ -1,6 +1,7 @@
 package behind
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -54,7 +55,8 @@ func (s *Store) forget() (unflushed, referred uint64) {
 		}
 		for identity, r := range t.rows {
 			if len(r.layers) > 0 {
-				referred = min(referred, r.layers[0].first)
+				// Its stored position stays too, so that the next flush can tell if the server has lost it.
+				referred = min(referred, r.layers[0].first, cmp.Or(r.position, referred))
 			} else if !r.busy && now.After(r.seenUntil) {
 				delete(t.rows, identity)
 			}

@@ -232,3 +232,20 @@ func TestLostFlushesAreReported(t *testing.T) {
 	locker.MustExec("COMMIT")
 	reader.MustExec("COMMIT")
 }
+
+func TestLostFlushesOfAHotRowAreReportedAfterASweep(t *testing.T) {
+	t.Parallel()
+	env := harness.New(t, likesTable, likesRows)
+	proxy := env.Serve(likesRule("memory"))
+	conn, reader := proxy.Conn(), proxy.Conn()
+	pend(t, proxy, conn, "UPDATE likes SET cnt = cnt + 1 WHERE id = 2")
+	pend(t, proxy, conn, like)
+	reader.MustExec("START TRANSACTION WITH CONSISTENT SNAPSHOT") // puts off the sweep until the row is pending again
+	run(t, proxy, "drain")
+	pend(t, proxy, conn, like)
+	reader.MustExec("COMMIT")
+	harness.Eventually(t, "a sweep", func() bool { return env.Admin.Int("SELECT COUNT(*) FROM _hotrow_positions_v1") < 2 })
+	env.Admin.MustExec("UPDATE likes SET cnt = 0; DELETE FROM _hotrow_positions_v1") // as on a replica that lagged
+	run(t, proxy, "drain")
+	harness.Equal(t, "counted", proxy.Metric("hotrow_lost_flushes_total"), 1)
+}
