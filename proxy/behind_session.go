@@ -31,6 +31,7 @@ type behindSession struct {
 	reach     rewrite.Reach
 	giveUpAt  time.Time
 	defines   bool
+	locks     bool // it is LOCK TABLES
 }
 
 // isolations are nil where they are not known, or not set.

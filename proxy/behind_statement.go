@@ -176,7 +176,9 @@ func (b *behindSession) beforeAnything() error {
 		}
 	}
 	l := sqltext.NewLexer(st.sql, sqltext.Syntax{})
-	switch first := l.Next(); {
+	first := l.Next()
+	b.locks = first.Is("LOCK") && l.Next().IsAny("TABLE", "TABLES")
+	switch {
 	case first.Is("LOCK"), first.Is("FLUSH") && (mentions("LOCK") || mentions("EXPORT")):
 		b.client.KeepHolds(true)
 	case first.Is("UNLOCK"):
@@ -208,6 +210,10 @@ func (s *session) behindEnded(st *statement, errorCode uint16) {
 		b.defines = false
 		b.store.ForgetDefinitions()
 	}
+	if b.locks && errorCode == 0 { // without autocommit it ends one transaction and begins the next, and no flag shows that
+		s.behindTransactionEnded()
+	}
+	b.locks = false
 	// A read that fails while it runs has begun the snapshot. One with a wrong name or syntax has not.
 	b.client.After(open, strings.HasPrefix(mysql.MySQLState[errorCode], "42") || errorCode == mysql.ER_LOCK_WAIT_TIMEOUT)
 }

@@ -149,6 +149,15 @@ func TestAReadThatCallsAFunctionIsExactInASnapshot(t *testing.T) {
 	harness.Equal(t, "a stored function", tx.Int("SELECT twice(cnt) FROM likes WHERE id = ?", 1), 2)
 }
 
+func TestLockTablesEndsTheSnapshot(t *testing.T) {
+	_, proxy := serveLikes(t)
+	tx := proxy.Conn("autocommit=0")
+	pend(t, proxy, proxy.Conn(), like)
+	tx.Int(count)
+	tx.MustExec("LOCK TABLES likes READ")
+	harness.Equal(t, "under the lock", tx.Int(count), 1)
+}
+
 func TestAViewIsExactInASnapshot(t *testing.T) {
 	_, proxy := serveLikes(t, "CREATE VIEW popular AS SELECT cnt FROM likes", otherTable)
 	tx := proxy.Conn()
