@@ -27,7 +27,7 @@ const (
 )
 
 // ServerIdentitySQL tells apart the servers that one address may lead to over time.
-const ServerIdentitySQL = "CONCAT_WS(':',@@hostname,@@port,@@global.server_id,MD5(@@datadir))"
+const ServerIdentitySQL = "CONCAT_WS(':',@@hostname,@@port,@@global.server_id,SHA2(@@datadir,224))"
 
 // Global defaults must not change what a flush means. Lock waits are short so that
 // the batcher, which knows each client's own timeout, decides how long to go on.
