@@ -138,6 +138,7 @@ func (v *evaluation) number(e *expression) number {
 		}
 		chosen.math, chosen.loose = max(first.math, second.math), first.loose || second.loose
 		chosen.maybeSigned = first.math != second.math || first.maybeSigned || second.maybeSigned
+		chosen.maybeUnsigned = first.maybeUnsigned || second.maybeUnsigned
 		v.note(chosen.null || chosen.inRange())
 		return chosen
 	default:

@@ -119,12 +119,14 @@ type number struct {
 	loose bool
 	// maybeSigned marks unsigned math that some servers do signed, so a result must fit both.
 	maybeSigned bool
+	// maybeUnsigned is for what comes of a DECIMAL UNSIGNED. With another unsigned operand, MySQL refuses a negative result.
+	maybeUnsigned bool
 }
 
 func columnNumber(column *schema.Column, n decimal.Decimal) number {
 	switch {
 	case column.Class == schema.Decimal:
-		return number{Decimal: n, math: decimalMath}
+		return number{Decimal: n, math: decimalMath, maybeUnsigned: column.Unsigned}
 	case column.Unsigned:
 		return number{Decimal: n, math: unsignedMath}
 	default:
@@ -157,7 +159,7 @@ func (n *number) inRange() bool {
 	case unsignedMath:
 		return n.Sign() >= 0 && n.Cmp(maxUnsigned) <= 0 && (!n.maybeSigned || n.Cmp(maxSigned) <= 0)
 	default:
-		return true
+		return !n.maybeUnsigned || n.Sign() >= 0
 	}
 }
 
@@ -170,7 +172,7 @@ func mayBeRounded(a, b number) bool {
 // add returns a + b or a - b, and false where the server might fail or give something else.
 func add(a, b number, subtract bool) (number, bool) {
 	sum := number{null: a.null || b.null, math: max(a.math, b.math), loose: a.loose || b.loose}
-	sum.maybeSigned = a.maybeSigned || b.maybeSigned
+	sum.maybeSigned, sum.maybeUnsigned = a.maybeSigned || b.maybeSigned, a.maybeUnsigned || b.maybeUnsigned
 	if sum.null {
 		return sum, true
 	}

@@ -179,6 +179,8 @@ func (t *table) refillSQL(d dice) string {
 		for _, c := range t.counters {
 			if cells = append(cells, c.start(d)); t.surrogate && len(t.constraints) > 0 {
 				cells[len(cells)-1] = strconv.Itoa(9 + d.IntN(20)) // no row may be missing: ids would differ
+			} else if len(cells[len(cells)-1]) > 18 && strings.Contains(t.createSQL(), "c1 + 30") {
+				cells[len(cells)-1] = "9" // MariaDB does not IGNORE an overflow in a CHECK
 			}
 		}
 		cells = append(cells, pick(d, "0", "0", "0", "1"), pick(d, "''", "'a'"), pick(d, "NULL", "NULL", "NULL", "'2010-05-05'"))

@@ -66,6 +66,15 @@ func TestEveryIntegerTypeMergesToItsLimits(t *testing.T) {
 	r.mustMerge(t, "UPDATE t SET a = a + 1, b = b - 1, c = c + 1, d = d - 1, e = e + 1, f = f - 1, g = g + 0.0000000001 WHERE id = 1")
 }
 
+func TestUnsignedDecimalThatGoesBelowZeroInAGuard(t *testing.T) {
+	t.Parallel()
+	env := harness.New(t, "CREATE TABLE t (id INT PRIMARY KEY, n INT, a DECIMAL(5,2) UNSIGNED, b DECIMAL(5,2) UNSIGNED)")
+	r := newRace(env, env.Serve(rule("t", "n")), "REPLACE INTO t VALUES (1, 0, 0.5, 2)", "SELECT * FROM t")
+	r.mustMerge(t, "UPDATE t SET n = n + 1 WHERE id = 1 AND b - a >= 0")
+	r.mustForward(t, "range", "UPDATE t SET n = n + 1 WHERE id = 1 AND a - b >= 0")
+	harness.Equal(t, "merged", r.run(t, "UPDATE t SET n = n + 1 WHERE id = 1 AND a - ? = 0", uint64(1)), 0)
+}
+
 func TestKeysAreEqualByCollation(t *testing.T) {
 	t.Parallel()
 	env := harness.New(t, "CREATE TABLE loose (k VARCHAR(9) COLLATE utf8mb4_general_ci PRIMARY KEY, n INT); INSERT INTO loose VALUES ('abc', 2)",
