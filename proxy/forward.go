@@ -136,7 +136,7 @@ func isPlain(st *statement, words ...string) bool {
 func readsVariablesOnly(sql []byte) bool {
 	l := sqltext.NewLexer(sql, sqltext.Syntax{})
 	for token := l.Next(); token.Kind != sqltext.End; token = l.Next() {
-		if token.IsAny("FROM", "(") || token.Kind == sqltext.Executable || token.Kind == sqltext.Broken {
+		if token.IsAny("FROM", "TABLE", "(") || token.Kind == sqltext.Executable || token.Kind == sqltext.Broken {
 			return false
 		}
 	}

@@ -192,10 +192,15 @@ func (s *session) noteStatus(response *wire.Response) {
 	wasOpen := s.status&mysql.SERVER_STATUS_IN_TRANS != 0
 	if response.HasStatus {
 		s.status = response.Status
+		if t := &s.transaction; t.maybeOpen {
+			t.maybeOpen, t.touched = false, t.touched || s.status&mysql.SERVER_STATUS_IN_TRANS != 0
+		}
 	}
-	// An error carries no flags. This one always rolls back; after another, open is the safe guess.
-	if response.ErrorCode == mysql.ER_LOCK_DEADLOCK {
+	// An error carries no flags. This one rolls back; after another, open is the safe guess.
+	if response.ErrorCode == mysql.ER_LOCK_DEADLOCK && wasOpen {
 		s.status &^= mysql.SERVER_STATUS_IN_TRANS
+		s.transaction.maybeOpen = true
+		s.forgetSettings() // so the server is asked before anything merges
 	}
 	if wasOpen && s.status&mysql.SERVER_STATUS_IN_TRANS == 0 {
 		s.transactionEnded()

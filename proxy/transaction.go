@@ -15,6 +15,7 @@ type transaction struct {
 	heldBegin  bool // its BEGIN was answered here and not sent
 	held       *heldUpdate
 	doomed     bool // it was rolled back, and the client has yet to be told
+	maybeOpen  bool // it failed with 1213, which SIGNAL can raise without a rollback
 	lastMerged bool // the one before held only a hot update, so this one likely does too
 	// firstUpdate means that all it has done is one update that could have been held.
 	firstUpdate bool

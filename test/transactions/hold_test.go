@@ -43,6 +43,23 @@ func TestUpdateOnlyTransactionMergesAtCommit(t *testing.T) {
 	})
 }
 
+func TestSignalledDeadlockLeavesTheTransactionOpen(t *testing.T) {
+	eachOpening(t, func(t *testing.T, env *harness.Env, _ *harness.Proxy, conn *harness.Conn, begin func()) {
+		env.Admin.MustExec("CREATE TRIGGER busy BEFORE DELETE ON orders FOR EACH ROW SIGNAL SQLSTATE '40001' SET MYSQL_ERRNO = 1213")
+		for _, ending := range []string{"ROLLBACK", "COMMIT"} {
+			begin()
+			conn.MustExec("INSERT INTO orders (note) VALUES ('first')")
+			conn.MustExec(sell)
+			_, err := conn.Try("DELETE FROM orders")
+			harness.Equal(t, "error", harness.ErrorCode(err), deadlock)
+			conn.MustExec(sell)
+			conn.MustExec(ending)
+		}
+		harness.Equal(t, "stock", stock(env), 998)
+		harness.Equal(t, "orders", env.Admin.Int("SELECT COUNT(*) FROM orders"), 1)
+	})
+}
+
 func TestRollbackAndDisconnectDropTheUpdate(t *testing.T) {
 	eachOpening(t, func(t *testing.T, env *harness.Env, proxy *harness.Proxy, conn *harness.Conn, begin func()) {
 		for _, ending := range []string{"ROLLBACK", "COMMIT", "ROLLBACK", "COMMIT"} {
