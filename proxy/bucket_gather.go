@@ -16,6 +16,11 @@ var errSplitSnapshot = &mysql.MyError{
 	Message: "hotrow cannot run this statement on a snapshot with rows split into buckets; try restarting transaction",
 }
 
+var errReadBack = &mysql.MyError{
+	Code: mysql.ER_LOCK_DEADLOCK, State: "40001",
+	Message: "The row was split into buckets, and may have changed since this transaction read it; try restarting transaction",
+}
+
 // need is what a statement asks of the base table.
 type need struct {
 	where   string // empty for any row
@@ -109,10 +114,15 @@ func (s *session) rowsInSnapshot(t reachedTable, where string) ([]string, bool) 
 // restartForSnapshot fails the transaction, and sees to it that the next try meets no split row.
 func (s *session) restartForSnapshot(t reachedTable) error {
 	t.Pause(bucket.ReasonSnapshot, "a statement that hotrow cannot rewrite read the table late in a transaction")
+	return s.restart(errSplitSnapshot)
+}
+
+// restart rolls the transaction back, as its client expects of a deadlock error.
+func (s *session) restart(deadlock error) error {
 	if _, err := s.query(rollbackSQL); err != nil {
 		return err
 	}
-	return errSplitSnapshot
+	return deadlock
 }
 
 // totalsSQL returns a derived table with the totals, or "" if the client cannot read one.

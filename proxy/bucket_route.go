@@ -77,14 +77,14 @@ func (s *session) meetSplitRows(st *statement, t reachedTable, rewritten []byte)
 		return nil, bucketError(t.unknown)
 	}
 	if s.hidesTables(st) || s.buckets.does.dumps || !hasWholeText(st) {
-		return rewritten, s.gatherAgain(t, need{reads: true, commits: true})
+		return rewritten, s.gatherAgain(st, t, need{reads: true, commits: true})
 	}
 	if err := s.readSettings(); err != nil {
 		return nil, err
 	}
 	parsedUnder := s.parsedUnder(st)
 	if !s.knowsDialect(st) {
-		return rewritten, s.gatherAgain(t, need{reads: true, commits: true})
+		return rewritten, s.gatherAgain(st, t, need{reads: true, commits: true})
 	}
 	sql := st.sql
 	if rewritten != nil {
@@ -105,10 +105,13 @@ func (s *session) meetSplitRows(st *statement, t reachedTable, rewritten []byte)
 		return rewritten, nil
 	case references.Unsure == "" && !references.Locks && s.canRewrite(st):
 		if totals, err := s.totalsSQL(t, references.Columns(), where); totals != "" || err != nil {
+			for _, v := range s.inBuckets(t, where) {
+				v.readBack = true
+			}
 			return references.Replace(totals), err
 		}
 	}
-	return rewritten, s.gatherAgain(t, s.needOf(st, where, references.Locks))
+	return rewritten, s.gatherAgain(st, t, s.needOf(st, where, references.Locks))
 }
 
 // knowsDialect reports whether hotrow reads the statement's text as the server does.
@@ -147,17 +150,32 @@ func (s *session) rowOf(st *statement, layout *bucket.Layout) string {
 	return s.server.shapes.Template(b.scanned.Shape).Row(layout.Table, bound.Values, settings)
 }
 
-// touchAgain stops splitting the rows that the transaction has in buckets and now wants for itself.
-func (s *session) touchAgain(t reachedTable, where string) {
-	for _, v := range s.buckets.transaction.visits {
+// inBuckets returns the transaction's bucket writes that a key text may pick.
+func (s *session) inBuckets(t reachedTable, where string) (found []*tableVisit) {
+	visits := s.buckets.transaction.visits
+	for i, v := range visits {
 		if v.table == t.Table && v.InBucket() && (cmp.Or(where, v.Where) == v.Where || !rewrite.IsCanonicalWhere(t.view().Layout.Table, where)) {
-			v.TouchedAgain()
+			found = append(found, &visits[i])
 		}
 	}
+	return found
 }
 
-func (s *session) gatherAgain(t reachedTable, n need) error {
-	s.touchAgain(t, n.where)
+// touchAgain stops splitting the rows that the transaction has in buckets and now wants for itself.
+// It reports whether the transaction has read one of them back.
+func (s *session) touchAgain(t reachedTable, where string) (readBack bool) {
+	for _, v := range s.inBuckets(t, where) {
+		v.TouchedAgain()
+		readBack = readBack || v.readBack
+	}
+	return readBack
+}
+
+func (s *session) gatherAgain(st *statement, t reachedTable, n need) error {
+	// The client takes the row for locked since its update. Storing what it read would undo others' changes.
+	if s.touchAgain(t, n.where) && st.Verb != sqltext.Select {
+		return s.restart(errReadBack)
+	}
 	return s.gather(t, n)
 }
 

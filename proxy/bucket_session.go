@@ -62,6 +62,7 @@ type bucketTransaction struct {
 type tableVisit struct {
 	table *bucket.Table
 	*bucket.Visit
+	readBack bool // after its bucket write, while others could still change the total
 }
 
 type writtenRow struct {
@@ -186,7 +187,7 @@ func (s *session) visitRow(st *statement) {
 	visits := &b.transaction.visits
 	known := slices.IndexFunc(*visits, func(v tableVisit) bool { return v.table == t.Table && v.Where == change.Where })
 	if known < 0 && len(*visits) < maxVisits {
-		known, *visits = len(*visits), append(*visits, tableVisit{t.Table, t.Visit(change)})
+		known, *visits = len(*visits), append(*visits, tableVisit{table: t.Table, Visit: t.Visit(change)})
 	}
 	if known >= 0 {
 		b.change, b.visit = change, (*visits)[known].Visit

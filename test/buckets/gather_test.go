@@ -77,3 +77,21 @@ func TestStatementsThatNeedTheWholeRow(t *testing.T) {
 		}
 	}
 }
+
+func TestStoringAValueReadBackLosesNoSale(t *testing.T) {
+	proxy := newShop(t, plenty).Serve(bucketRule)
+	conn, other := proxy.Conn(), proxy.Conn()
+	split(t, proxy, takeOne)()
+	save := func(meanwhile string) error {
+		conn.MustExec("BEGIN")
+		conn.MustExec(takeOne)
+		stock := conn.Int(baseStock)
+		other.MustExec(meanwhile)
+		_, err := conn.Try("UPDATE products SET code = 'saved', stock = ? WHERE id = 1", stock)
+		conn.MustExec("COMMIT")
+		return err
+	}
+	harness.Equal(t, "error", harness.ErrorCode(save(takeOne)), deadlock)
+	harness.Must(t, save("DO 0"))
+	harness.Equal(t, "stock", conn.Int(baseStock), plenty-2)
+}
