@@ -16,12 +16,13 @@ var (
 // Both run on the client's connection, so commit, rollback and savepoints are the server's own.
 func (s *session) updateSplitRow(st *statement, t reachedTable) (bool, error) {
 	b, layout := &s.buckets, t.view().Layout
-	change, visit := b.change, b.visit
 	st.reason = "" // for obstacle to prove the client's privileges
 	obstacle, err := s.obstacle(st)
 	if st.reason = obstacle; obstacle != "" || err != nil {
 		return false, err
 	}
+	s.visitRow(st) // with autocommit off, the proof ends a transaction of its own, and the visit with it
+	change, visit := b.change, b.visit
 	st.reason = reasonBucketBase
 	restartable := !s.autocommits() && s.transaction.fresh()
 	s.transaction.touched = !s.autocommits()

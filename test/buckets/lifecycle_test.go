@@ -168,7 +168,7 @@ func TestLockingTheRowAgainStopsTheSplitting(t *testing.T) {
 	proxy := env.Serve(bucketRule)
 	split(t, proxy, takeOne)
 	conn := proxy.Conn()
-	conn.MustExec("BEGIN")
+	conn.MustExec("SET autocommit = 0")
 	conn.MustExec(takeOne)
 	if _, err := conn.Try("UPDATE products SET code = 'again' WHERE id = 1"); harness.ErrorCode(err) != deadlock {
 		harness.Must(t, err)
