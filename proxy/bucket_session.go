@@ -208,10 +208,17 @@ func (s *session) releaseBuckets() {
 
 // bucketsEnded, like all below, may run on the response goroutine.
 func (s *session) bucketsEnded(st *statement, errorCode uint16) {
-	b, t := &s.buckets, &s.buckets.transaction
-	if b.tables == nil {
-		return
+	if s.buckets.tables != nil { // nil for a COMMIT that hotrow answers itself
+		s.noteConduct(st)
 	}
+	ends := errorCode == 0 && (st.Verb == sqltext.Commit || st.Verb == sqltext.Rollback)
+	if s.autocommits() || !s.inTransaction() && (ends || errorCode == mysql.ER_LOCK_DEADLOCK) {
+		s.bucketsTransactionEnded()
+	}
+}
+
+func (s *session) noteConduct(st *statement) {
+	b, t := &s.buckets, &s.buckets.transaction
 	t.watched, t.locks = len(b.tables.Value) > 0, t.locks || b.does.locks
 	if t.snapshotAt.IsZero() {
 		t.snapshotAt = b.does.snapshotAt
@@ -228,10 +235,6 @@ func (s *session) bucketsEnded(st *statement, errorCode uint16) {
 		t.frozen, b.reached = append(t.frozen, b.reached...), nil
 	}
 	s.releaseBuckets()
-	ends := errorCode == 0 && (st.Verb == sqltext.Commit || st.Verb == sqltext.Rollback)
-	if s.autocommits() || !s.inTransaction() && (ends || errorCode == mysql.ER_LOCK_DEADLOCK) {
-		s.bucketsTransactionEnded()
-	}
 }
 
 func (s *session) bucketsTransactionEnded() {

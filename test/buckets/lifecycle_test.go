@@ -208,3 +208,17 @@ func TestOtherKeysTypesAndTimes(t *testing.T) {
 	harness.Equal(t, "balance", env.Admin.Text("SELECT MAX(balance) FROM wallet"), "99987.50")
 	harness.Equal(t, "times after the fold", env.Admin.Text(times), "2026-03-04 05:06:07 1")
 }
+
+func TestMergedTransactionsThatNeverOverlapSplitNothing(t *testing.T) {
+	proxy := newShop(t, plenty).Serve("- {table: $db.products, columns: [stock, sold], buckets: 8, transactions: merge, flush: {interval: 1ms}}")
+	conns, lone := proxy.Conns(12), proxy.Conn()
+	for start := time.Now(); time.Since(start) < 1500*time.Millisecond; { // no row is split just after the start
+		for _, conn := range conns {
+			conn.MustExec("BEGIN")
+			conn.MustExec(takeOne)
+			conn.MustExec("COMMIT")
+			lone.MustExec(takeOne)
+		}
+	}
+	harness.Equal(t, "split", strings.Contains(proxy.Log(), "split a contended row"), false)
+}
