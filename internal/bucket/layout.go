@@ -132,9 +132,9 @@ func (l *Layout) hasKey() bool {
 		!slices.ContainsFunc(l.key(), func(c *schema.Column) bool { return !l.has(keyPrefix, c) })
 }
 
-// otherKey returns errOtherKey only if the side table holds nothing.
+// otherKey returns errOtherKey only if the side table holds nothing. Closed buckets add up to nothing.
 func (l *Layout) otherKey(conn *backend.Conn) error {
-	results, err := conn.Run("SELECT 1 FROM " + l.Side + " LIMIT 1")
+	results, err := conn.Run("SELECT 1 FROM " + l.Side + " WHERE " + openColumn + " LIMIT 1")
 	switch {
 	case err != nil:
 		return err

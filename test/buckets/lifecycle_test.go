@@ -222,3 +222,18 @@ func TestMergedTransactionsThatNeverOverlapSplitNothing(t *testing.T) {
 	}
 	harness.Equal(t, "split", strings.Contains(proxy.Log(), "split a contended row"), false)
 }
+
+func TestAnotherKeyAfterAGatherLeavesTheTableUsable(t *testing.T) {
+	env := newShop(t, plenty)
+	env.Admin.MustExec("DROP TABLE orders")
+	owner, other := env.Serve(bucketRule), env.Serve(bucketRule)
+	conn := other.Conn()
+	split(t, owner, takeOne)()
+	owner.Kill() // so that the gathered buckets are still there after the DDL
+	conn.MustExec("BEGIN")
+	conn.MustExec("SELECT code FROM products")
+	conn.MustExec("ALTER TABLE products DROP PRIMARY KEY, ADD PRIMARY KEY (id, code)")
+	other.AwaitLog("which is empty")
+	harness.Equal(t, "affected", conn.MustExec(takeOne), 1)
+	harness.Equal(t, "stock", env.Admin.Int(baseStock), plenty-1)
+}
