@@ -92,8 +92,9 @@ func (k *keeper) step(conn *backend.Conn) error {
 		return nil
 	}
 	if err := k.beat(conn, k.self.acknowledged); err != nil {
-		if k.views.peek().Layout != k.layout { // reads of totals need nothing more
-			k.views.publish(k.views.peek().next(k.layout, nil, true))
+		// Reads of totals need nothing more. The claims stay, since the view may still be trusted.
+		if view := k.views.peek(); view.Layout != k.layout {
+			k.views.publish(view.next(k.layout, view.claims, true))
 		}
 		return err
 	}

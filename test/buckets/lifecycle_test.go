@@ -237,3 +237,17 @@ func TestAnotherKeyAfterAGatherLeavesTheTableUsable(t *testing.T) {
 	harness.Equal(t, "affected", conn.MustExec(takeOne), 1)
 	harness.Equal(t, "stock", env.Admin.Int(baseStock), plenty-1)
 }
+
+func TestSplitRowsAreRememberedWhileHeartbeatsFail(t *testing.T) {
+	env := newShop(t, plenty)
+	proxy := env.Serve(bucketRule)
+	conn := proxy.Conn()
+	split(t, proxy, takeOne)()
+	env.Admin.MustExec("CREATE TRIGGER refuse BEFORE INSERT ON _hotrow_peers FOR EACH ROW SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'no heartbeat'")
+	proxy.AwaitLog("no heartbeat")
+	env.Admin.MustExec("ALTER TABLE products ADD colour INT")
+	for start := time.Now(); time.Since(start) < 500*time.Millisecond && !t.Failed(); time.Sleep(20 * time.Millisecond) {
+		harness.Equal(t, "stock", conn.Int(baseStock), plenty)
+	}
+	env.Admin.MustExec("DROP TRIGGER refuse")
+}
