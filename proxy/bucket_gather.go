@@ -11,6 +11,8 @@ import (
 	"github.com/hotrow/hotrow/internal/schema"
 )
 
+const errReadOnlyTransaction = 1792
+
 var errSplitSnapshot = &mysql.MyError{
 	Code: mysql.ER_LOCK_DEADLOCK, State: "40001",
 	Message: "hotrow cannot run this statement on a snapshot with rows split into buckets; try restarting transaction",
@@ -60,7 +62,8 @@ func (s *session) gather(t reachedTable, n need) error {
 		if has == granted {
 			err = s.gatherInTransaction(t, n, mustShow)
 		}
-		if err != nil && !isDenied(err) || has == granted && err == nil || has == shadowed && !n.commits {
+		mayNotLock := isDenied(err) || backend.ErrorCode(err) == errReadOnlyTransaction
+		if err != nil && !mayNotLock || has == granted && err == nil || has == shadowed && !n.commits {
 			return err
 		}
 	}

@@ -95,3 +95,21 @@ func TestStoringAValueReadBackLosesNoSale(t *testing.T) {
 	harness.Must(t, save("DO 0"))
 	harness.Equal(t, "stock", conn.Int(baseStock), plenty-2)
 }
+
+func TestReadOnlyTransactionIsAskedToRestart(t *testing.T) {
+	proxy := newShop(t, plenty).Serve(bucketRule)
+	conn := proxy.Conn()
+	split(t, proxy, takeOne)()
+	report := func() ([][]string, error) {
+		conn.MustExec("START TRANSACTION READ ONLY")
+		defer conn.MustExec("ROLLBACK")
+		conn.Int("SELECT COUNT(*) FROM orders")
+		return conn.TryRows("CALL stock_of(1)")
+	}
+	_, err := report()
+	harness.Equal(t, "error", harness.ErrorCode(err), deadlock)
+	harness.Eventually(t, "a retry succeeds", func() bool {
+		rows, err := report()
+		return err == nil && rows[0][0] == fmt.Sprint(plenty)
+	})
+}
