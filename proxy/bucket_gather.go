@@ -9,6 +9,7 @@ import (
 	"github.com/hotrow/hotrow/internal/backend"
 	"github.com/hotrow/hotrow/internal/bucket"
 	"github.com/hotrow/hotrow/internal/schema"
+	"github.com/hotrow/hotrow/rewrite"
 )
 
 const errReadOnlyTransaction = 1792
@@ -22,6 +23,8 @@ var errReadBack = &mysql.MyError{
 	Code: mysql.ER_LOCK_DEADLOCK, State: "40001",
 	Message: "The row was split into buckets, and may have changed since this transaction read it; try restarting transaction",
 }
+
+var errStaleLayout = errors.New("the table's columns have changed")
 
 // need is what a statement asks of the base table.
 type need struct {
@@ -134,6 +137,11 @@ func (s *session) totalsSQL(t reachedTable, columns []*schema.Column, where stri
 		return "", err
 	}
 	layout := t.view().Layout
+	if stale, err := s.isStale(layout); stale && !s.buckets.reloaded {
+		return "", errStaleLayout
+	} else if stale || err != nil {
+		return "", err
+	}
 	var pins []bucket.Pin
 	for _, written := range slices.Clone(s.buckets.transaction.written) {
 		if written.table != t.Table {
@@ -152,6 +160,16 @@ func (s *session) totalsSQL(t reachedTable, columns []*schema.Column, where stri
 		}
 	}
 	return layout.TotalsSQL(columns, where, pins), nil
+}
+
+// isStale notices DDL that did not come through this instance, which the derived table would hide or trip over.
+func (s *session) isStale(layout *bucket.Layout) (bool, error) {
+	if rewrite.HasInvisibleColumns(layout.Table) {
+		return false, nil
+	}
+	_, err := s.describe(layout.ColumnsProbeSQL())
+	code := backend.ErrorCode(err)
+	return code == mysql.ER_BAD_FIELD_ERROR || code == mysql.ER_WRONG_NUMBER_OF_COLUMNS_IN_SELECT, unlessRefused(err)
 }
 
 // access is whether a client can read a table together with its side table.

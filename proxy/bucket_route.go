@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 
 	"github.com/hotrow/hotrow/internal/bucket"
@@ -36,6 +37,9 @@ func (s *session) bucketsBeforeForward(st *statement) (bool, error) {
 			continue
 		}
 		sql, err := s.meetSplitRows(st, t, rewritten)
+		if errors.Is(err, errStaleLayout) {
+			return s.reloadBuckets(st, t)
+		}
 		if err != nil {
 			return false, err
 		}
@@ -45,6 +49,16 @@ func (s *session) bucketsBeforeForward(st *statement) (bool, error) {
 		return true, s.forwardRewritten(st, rewritten)
 	}
 	return false, nil
+}
+
+// reloadBuckets starts a statement over with the table's definition as it is now.
+func (s *session) reloadBuckets(st *statement, t reachedTable) (bool, error) {
+	t.Redefined()
+	if err := s.holdBuckets(st); err != nil {
+		return false, err
+	}
+	s.buckets.reloaded = true
+	return s.bucketsBeforeForward(st)
 }
 
 // leavesBucketsAlone recognises statements that neither read nor change any row that exists.

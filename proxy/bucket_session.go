@@ -20,11 +20,12 @@ const maxVisits = 256
 // bucketSession is what a session knows of split rows.
 type bucketSession struct {
 	// Of the statement in hand.
-	tables  *bucket.Held[[]*bucket.Table]
-	reached []reachedTable
-	change  *rewrite.Change // if it can go to a bucket
-	visit   *bucket.Visit   // with change
-	does    conduct
+	tables   *bucket.Held[[]*bucket.Table]
+	reached  []reachedTable
+	change   *rewrite.Change // if it can go to a bucket
+	visit    *bucket.Visit   // with change
+	does     conduct
+	reloaded bool // a definition was read again for it
 
 	transaction bucketTransaction
 	granted     []*bucket.Layout // side tables that the client was seen to have access to
@@ -199,7 +200,7 @@ func (s *session) releaseBuckets() {
 	if b.tables != nil {
 		b.tables.Release()
 	}
-	b.tables, b.change, b.visit, b.does = nil, nil, nil, conduct{}
+	b.tables, b.change, b.visit, b.does, b.reloaded = nil, nil, nil, conduct{}, false
 	for _, r := range b.reached {
 		r.held.Release()
 	}

@@ -94,7 +94,7 @@ func (r *References) Replace(derived string) []byte {
 	return out.Bytes()
 }
 
-// hasInvisibleColumns errs on the side of yes. A derived table would make them visible to *.
-func hasInvisibleColumns(table *schema.Table) bool {
+// HasInvisibleColumns errs on the side of yes. A derived table would make them visible to *.
+func HasInvisibleColumns(table *schema.Table) bool {
 	return strings.Contains(table.Fingerprint, " INVISIBLE")
 }

@@ -83,7 +83,7 @@ func (s *referenceScan) run() {
 	}
 	slices.SortFunc(s.splice, func(a, b splice) int { return a.from - b.from })
 	s.star = s.star || slices.ContainsFunc(s.starred, s.isAlias)
-	if s.Found && (s.namesake || s.star && hasInvisibleColumns(s.table)) {
+	if s.Found && (s.namesake || s.star && HasInvisibleColumns(s.table)) {
 		s.doubt(reasonSyntax)
 	}
 	if s.Unsure != "" {

@@ -83,6 +83,12 @@ func (l *Layout) totalSQL(counter int, pins []Pin) string {
 // ProbeSQL fails for an account that may not read the side table. It reads no row, and so starts no snapshot.
 func (l *Layout) ProbeSQL() string { return "SELECT * FROM " + l.Side + " LIMIT 0" }
 
+// ColumnsProbeSQL cannot be prepared once the table has gained or lost a column, or if it has invisible ones.
+func (l *Layout) ColumnsProbeSQL() string {
+	columns := list(l.Table.Columns, ",", func(c *schema.Column) string { return c.Quoted })
+	return "SELECT " + columns + " FROM " + l.Table.Quoted + " UNION ALL SELECT * FROM " + l.Table.Quoted
+}
+
 // Shows reports whether plain reads of the base table, in the transaction behind run, give the
 // row's current totals. After a gather they do, unless a fold came between the snapshot and the gather.
 func (l *Layout) Shows(run Runner, where string) (bool, error) {

@@ -160,3 +160,20 @@ func TestSnapshotOutlivesTheSplit(t *testing.T) {
 		harness.Equal(t, "after its own update", conn.Text("SELECT stock FROM products ORDER BY id"), "6\n50\n0")
 	}
 }
+
+func TestReadsFollowDDLFromElsewhere(t *testing.T) {
+	t.Parallel()
+	for ddl, want := range map[string]string{
+		"ADD colour INT DEFAULT 3": "1 hot 1000000 0 NULL NULL 3",
+		"DROP updated_at":          "1 hot 1000000 0 NULL",
+	} {
+		t.Run(ddl, func(t *testing.T) {
+			env := newShop(t, plenty)
+			proxy := env.Serve(bucketRule)
+			conn := proxy.Conn()
+			split(t, proxy, takeOne)()
+			env.Admin.MustExec("ALTER TABLE products " + ddl)
+			harness.Equal(t, "row", conn.Text("SELECT * FROM products WHERE id = ?", 1), want)
+		})
+	}
+}
