@@ -27,7 +27,7 @@ func (s *session) bucketsBeforeForward(st *statement) (bool, error) {
 	}
 	var rewritten []byte
 	for _, t := range b.reached {
-		if t.unknown == nil && !t.view().SplitSince("", b.since()) || s.leavesBucketsAlone(st) {
+		if t.unknown == nil && !t.view().SplitSince("", b.since()) || !t.indirect && s.leavesBucketsAlone(st) {
 			continue
 		}
 		if b.change != nil && t.is(st.rule) {
@@ -92,6 +92,9 @@ func (s *session) meetSplitRows(st *statement, t reachedTable, rewritten []byte)
 	}
 	if s.hidesTables(st) || s.buckets.does.dumps || !hasWholeText(st) {
 		return rewritten, s.gatherAgain(st, t, need{reads: true, commits: true})
+	}
+	if t.indirect {
+		return rewritten, s.gatherAgain(st, t, s.needOf(st, "", false))
 	}
 	if err := s.readSettings(); err != nil {
 		return nil, err

@@ -37,8 +37,9 @@ type bucketSession struct {
 // reachedTable is a table with a side table that the statement in hand may use.
 type reachedTable struct {
 	*bucket.Table
-	held    *bucket.Held[*bucket.View]
-	unknown error // any row may be split
+	held     *bucket.Held[*bucket.View]
+	unknown  error // any row may be split
+	indirect bool  // by a view, a trigger or a cascade
 }
 
 func (r reachedTable) view() *bucket.View { return r.held.Value }
@@ -97,9 +98,10 @@ func (s *session) holdBuckets(st *statement) error {
 	opaque := s.hidesTables(st)
 	dumps := st.Verb == sqltext.Begin && bytes.Contains(st.sql, []byte("/*!"))
 	for _, t := range b.tables.Value {
-		if opaque || dumps || rewrite.MayName(st.sql, t.Name) {
+		indirect := st.Verb != sqltext.Inspect && t.ReachedBy(st.sql)
+		if opaque || dumps || indirect || rewrite.MayName(st.sql, t.Name) {
 			held, err := t.Hold(st.Verb != sqltext.Select)
-			b.reached = append(b.reached, reachedTable{t, held, err})
+			b.reached = append(b.reached, reachedTable{t, held, err, indirect})
 		}
 	}
 	b.does = s.conductOf(st)

@@ -108,7 +108,10 @@ func (k *keeper) exchange(conn *backend.Conn) error {
 	}
 	// The owner of a new claim may have seen a later definition.
 	if slices.ContainsFunc(claims, func(c claim) bool { return !hasClaim(k.loadedFor, c.id) }) {
-		if err := k.load(conn); err == nil && k.layout != nil {
+		if err = k.load(conn); err == nil && k.layout != nil {
+			err = k.findPaths(conn)
+		}
+		if err == nil && k.layout != nil {
 			k.loadedFor = claims
 		} else if !isLocked(err) {
 			return err
@@ -123,6 +126,14 @@ func (k *keeper) exchange(conn *backend.Conn) error {
 	}
 	k.steer(claims, peers, k.obstacle == nil && time.Since(k.joinedAt) > joinGrace)
 	return k.beat(conn, acknowledged)
+}
+
+func (k *keeper) findPaths(conn *backend.Conn) error {
+	paths, err := k.layout.loadPaths(conn)
+	if err == nil {
+		k.paths.Store(&paths)
+	}
+	return err
 }
 
 // load reads the definitions, and makes the side table if the rule wants one.

@@ -29,6 +29,7 @@ type Table struct {
 	log          *slog.Logger
 	views        versions[*View] // published by the keeper
 	trustedUntil atomic.Pointer[time.Time]
+	paths        atomic.Pointer[[]path] // as of the latest claim
 	wake         chan struct{}
 	// The definition is out of date while the count of DDL is ahead of the count that the keeper has followed.
 	redefinitions, followed atomic.Uint64

@@ -113,3 +113,34 @@ func TestReadOnlyTransactionIsAskedToRestart(t *testing.T) {
 		return err == nil && rows[0][0] == fmt.Sprint(plenty)
 	})
 }
+
+func TestWritesThatDoNotNameTheTable(t *testing.T) {
+	t.Parallel()
+	setup := append(shopSQL(plenty),
+		"CREATE VIEW shelf AS SELECT * FROM products",
+		"CREATE TABLE counts (n INT)",
+		"CREATE TRIGGER recount AFTER INSERT ON counts FOR EACH ROW UPDATE products SET stock = NEW.n WHERE id = 1",
+		"CREATE TABLE malls (id INT PRIMARY KEY) SELECT 1 id",
+		"CREATE TABLE shops (id INT PRIMARY KEY, mall INT, FOREIGN KEY (mall) REFERENCES malls (id) ON DELETE CASCADE)",
+		"INSERT INTO shops VALUES (1, 1)",
+		"ALTER TABLE products ADD shop INT DEFAULT 1, ADD FOREIGN KEY (shop) REFERENCES shops (id) ON DELETE CASCADE")
+	for name, script := range map[string][]string{
+		"view":    {"UPDATE shelf SET stock = 5 WHERE id = 1"},
+		"trigger": {"INSERT INTO counts VALUES (5)"},
+		"cascade": {"DELETE FROM malls", "INSERT INTO products (id, code, stock, shop) VALUES (1, 'hot', 5, NULL)"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			env := harness.New(t, setup...)
+			proxy := env.Serve(bucketRule)
+			conn := proxy.Conn()
+			split(t, proxy, takeOne)()
+			play(conn, []string{"UPDATE counts SET n = 0", "UPDATE shops SET mall = 1", "SELECT code FROM shelf"})
+			harness.Equal(t, "folded needlessly", strings.Contains(proxy.Log(), "needed the whole row"), false)
+			for _, statement := range script {
+				conn.MustExec(statement)
+			}
+			harness.Equal(t, "stock", conn.Int(baseStock), 5)
+		})
+	}
+}
