@@ -30,6 +30,7 @@ var errStaleLayout = errors.New("the table's columns have changed")
 type need struct {
 	where   string // empty for any row
 	reads   bool   // it may read from the transaction's snapshot
+	plain   bool   // it reads nothing else
 	commits bool   // it may give up the transaction's locks before it is done
 }
 
@@ -55,6 +56,8 @@ func (s *session) gather(t reachedTable, n need) error {
 	}
 	hasSnapshot := !transaction.snapshotAt.IsZero()
 	mustShow := n.reads && hasSnapshot
+	// A transaction sees the latest version of a row that it has written, and so may after a gather.
+	n.plain = n.plain && len(transaction.written) == 0 && len(s.inBuckets(t, n.where)) == 0
 	s.noteWritten(t, n.where)
 	if !view.Split(n.where) && !mustShow {
 		return nil
@@ -82,6 +85,11 @@ func (s *session) gather(t reachedTable, n need) error {
 func (s *session) gatherInTransaction(t reachedTable, n need, mustShow bool) error {
 	view := t.view()
 	s.transaction.touched, s.buckets.transaction.locks = true, true
+	if mustShow && n.plain { // a gather brings the row up to date, unlike the rest of the snapshot
+		if err := s.checkSnapshot(t, n.where, view.Layout.Unchanged); err != nil {
+			return err
+		}
+	}
 	if err := t.Gather(view, n.where, s.runHidden); errors.Is(err, bucket.ErrUnknown) {
 		return bucketError(err)
 	} else if err != nil {
@@ -95,9 +103,14 @@ func (s *session) gatherInTransaction(t reachedTable, n need, mustShow bool) err
 	if !mustShow {
 		return nil
 	}
-	rows, known := s.rowsInSnapshot(t, n.where)
+	return s.checkSnapshot(t, n.where, view.Layout.Shows)
+}
+
+// checkSnapshot restarts the transaction unless a test holds for each row that its snapshot may show as split.
+func (s *session) checkSnapshot(t reachedTable, where string, test func(bucket.Runner, string) (bool, error)) error {
+	rows, known := s.rowsInSnapshot(t, where)
 	for _, row := range rows {
-		shows, err := view.Layout.Shows(s.runHidden, row)
+		shows, err := test(s.runHidden, row)
 		if err != nil {
 			return err
 		}

@@ -146,7 +146,7 @@ func (s *session) needOf(st *statement, where string, locks bool) need {
 	case st.Verb == sqltext.Define || st.Verb == sqltext.Lock:
 		return need{commits: true}
 	default: // FOR UPDATE does not reach subqueries
-		return need{where: where, reads: !writes && (!locks || countWords(st.sql, "SELECT") > 1)}
+		return need{where: where, reads: !writes && (!locks || countWords(st.sql, "SELECT") > 1), plain: !writes && !locks}
 	}
 }
 

@@ -92,11 +92,20 @@ func (l *Layout) ColumnsProbeSQL() string {
 // Shows reports whether plain reads of the base table, in the transaction behind run, give the
 // row's current totals. After a gather they do, unless a fold came between the snapshot and the gather.
 func (l *Layout) Shows(run Runner, where string) (bool, error) {
+	return l.shows(run, where, l.Table.Quoted+" b WHERE "+where)
+}
+
+// Unchanged reports whether the row's totals in the snapshot behind run are still its current ones.
+func (l *Layout) Unchanged(run Runner, where string) (bool, error) {
+	return l.shows(run, where, "("+l.TotalsSQL(l.Counters, where, nil)+" WHERE "+where+") b")
+}
+
+func (l *Layout) shows(run Runner, where, source string) (bool, error) {
 	pin, err := l.Pin(run, where)
 	if err != nil {
 		return false, err
 	}
-	results, err := run("SELECT " + l.counterList() + " FROM " + l.Table.Quoted + " b WHERE " + where + " LIMIT 1")
+	results, err := run("SELECT " + l.counterList() + " FROM " + source + " LIMIT 1")
 	if err != nil || len(results[0].Rows) == 0 {
 		return true, err
 	}

@@ -177,3 +177,17 @@ func TestReadsFollowDDLFromElsewhere(t *testing.T) {
 		})
 	}
 }
+
+func TestReadThatGathersKeepsToItsSnapshot(t *testing.T) {
+	proxy := newShop(t, plenty).Serve(bucketRule)
+	conn, other := proxy.Conn(), proxy.Conn()
+	split(t, proxy, takeOne)()
+	conn.MustExec("BEGIN")
+	conn.Int(baseStock)
+	other.MustExec(takeOne)
+	if rows, err := conn.TryRows("SELECT /*!40001 SQL_NO_CACHE */ stock FROM products WHERE id = 1"); err == nil {
+		harness.Equal(t, "stock", rows[0][0], fmt.Sprint(plenty))
+	} else if harness.ErrorCode(err) != snapshotConflict {
+		harness.Equal(t, "error", harness.ErrorCode(err), deadlock)
+	}
+}
