@@ -46,10 +46,11 @@ func (r reachedTable) view() *bucket.View { return r.held.Value }
 
 // conduct is what statements may have done to their transaction.
 type conduct struct {
-	locks      bool
-	snapshotAt time.Time // no later than its snapshot; zero if it has none
-	dumps      bool      // it copies base and side tables as they are, so no row may be split meanwhile
-	redefines  bool      // it may change what a table's name means, or the right to use it
+	locks       bool
+	snapshotAt  time.Time // no later than its snapshot; zero if it has none
+	dumps       bool      // it copies base and side tables as they are, so no row may be split meanwhile
+	redefines   bool      // it may change what a table's name means, or the right to use it
+	dropsSchema bool      // and so tables that it does not name
 }
 
 type bucketTransaction struct {
@@ -162,6 +163,7 @@ func (s *session) conductOf(st *statement) conduct {
 		locks, reads = true, true
 	}
 	does := conduct{locks: locks, redefines: verb == sqltext.Opaque || verb == sqltext.Define || verb == sqltext.Lock}
+	does.dropsSchema = does.redefines && rewrite.HasWord(st.sql, "DROP") && (rewrite.HasWord(st.sql, "DATABASE") || rewrite.HasWord(st.sql, "SCHEMA"))
 	if reads {
 		does.snapshotAt = time.Now()
 	}
@@ -232,6 +234,11 @@ func (s *session) noteConduct(st *statement) {
 			if st.Verb == sqltext.Define || st.Verb != sqltext.Lock && r.view().Split("") {
 				r.Redefined()
 			}
+		}
+	}
+	if b.does.dropsSchema {
+		for _, table := range b.tables.Value {
+			table.Redefined()
 		}
 	}
 	if b.does.dumps {

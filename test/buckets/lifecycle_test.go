@@ -251,3 +251,14 @@ func TestSplitRowsAreRememberedWhileHeartbeatsFail(t *testing.T) {
 	}
 	env.Admin.MustExec("DROP TRIGGER refuse")
 }
+
+func TestSchemaIsDroppedAndMadeAgain(t *testing.T) {
+	env := newShop(t, plenty)
+	proxy := env.Serve(bucketRule)
+	conn := proxy.Conn()
+	split(t, proxy, takeOne)()
+	for _, statement := range append([]string{"DROP DATABASE $db", "CREATE DATABASE $db", "USE $db"}, shopSQL(7)...) {
+		conn.MustExec(env.Expand(statement))
+	}
+	harness.Equal(t, "stock", conn.Int(baseStock), 7)
+}
