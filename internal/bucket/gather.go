@@ -93,6 +93,10 @@ func (t *Table) Unsplit(v *View, where string) error {
 	if err := t.revoke(v, claims); err != nil {
 		return err
 	}
+	// A client that has gathered a row and then locked its table keeps the claim from being retired.
+	if open, err := t.anyOpen(v.Layout, claims); err != nil || !open {
+		return err
+	}
 	stands := func(c claim) bool { return hasClaim(t.views.peek().claims, c.id) }
 	await(ownerWait, func() bool { return !slices.ContainsFunc(claims, stands) })
 	for _, c := range claims {
@@ -103,6 +107,20 @@ func (t *Table) Unsplit(v *View, where string) error {
 		}
 	}
 	return nil
+}
+
+// anyOpen reports whether any of some revoked claims may still hold part of a total.
+func (t *Table) anyOpen(l *Layout, claims []claim) (open bool, err error) {
+	if len(claims) == 0 {
+		return false, nil
+	}
+	ids := list(claims, ",", func(c claim) string { return c.id.String() })
+	err = t.manager.shared.Do(func(conn *backend.Conn) error {
+		results, err := conn.Run("SELECT 1 FROM " + l.Side + " WHERE " + claimColumn + " IN (" + ids + ") AND " + openColumn + " LIMIT 1")
+		open = err != nil || len(results[0].Rows) > 0
+		return err
+	})
+	return open, err
 }
 
 // Gather makes base rows exact within the transaction of the connection behind run.

@@ -58,12 +58,12 @@ var framings = []struct {
 	{"first in a transaction", []string{takeOne, "BEGIN"}, []string{wholeTable, "ROLLBACK", wholeTable}},
 }
 
-// ALTER, which races the reading of definitions, gets every framing. The rest get one, or all with HOTROW_LONG=1.
+// ALTER and LOCK TABLES, which race the retiring of claims, get every framing. The rest get one, or all with HOTROW_LONG=1.
 func TestStatementsThatNeedTheWholeRow(t *testing.T) {
 	t.Parallel()
 	for i, name := range slices.Sorted(maps.Keys(scripts)) {
 		for j, framing := range framings {
-			if j != i%len(framings) && !strings.HasPrefix(name, "alter") && os.Getenv("HOTROW_LONG") == "" {
+			if j != i%len(framings) && !strings.HasPrefix(name, "alter") && name != "lock tables" && os.Getenv("HOTROW_LONG") == "" {
 				continue
 			}
 			t.Run(name+", "+framing.name, func(t *testing.T) {
