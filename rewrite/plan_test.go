@@ -153,3 +153,14 @@ func foreignToken(sql string, u *Update) (sqltext.Token, bool) {
 	}
 	return sqltext.Token{}, false
 }
+
+func TestAReloadedRuleReplacesItsPlan(t *testing.T) {
+	u, _ := bindLine("UPDATE likes SET n = n + 1 WHERE id = 1")
+	template := &Template{Shape: "UPDATE likes SET n = n + ? WHERE id = ?"}
+	for range 3 {
+		reloaded := *u.plan.rule
+		if p := template.Plan(&reloaded, u.Table()); p.rule != &reloaded || len(template.plans) != 1 {
+			t.Errorf("%d plans are kept, and the rule is new: %t", len(template.plans), p.rule == &reloaded)
+		}
+	}
+}

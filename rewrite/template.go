@@ -63,8 +63,8 @@ type Template struct {
 	latest atomic.Pointer[Plan]
 
 	mu    sync.Mutex
-	tree  *tree // parsed on first use
-	plans map[*rules.Rule]*Plan
+	tree  *tree            // parsed on first use
+	plans map[string]*Plan // by the quoted table, so that a reload leaves no old rule behind
 }
 
 // Plan returns the plan for running the shape against a version of the rule's table.
@@ -78,12 +78,12 @@ func (t *Template) Plan(rule *rules.Rule, table *schema.Table) *Plan {
 		t.tree = parse(t.Shape)
 	}
 	if t.plans == nil || len(t.plans) >= maxPlans {
-		t.plans = map[*rules.Rule]*Plan{}
+		t.plans = map[string]*Plan{}
 	}
-	p := t.plans[rule]
-	if p == nil || p.table != table {
+	p := t.plans[table.Quoted]
+	if p == nil || p.rule != rule || p.table != table {
 		p = compile(t.tree, rule, table)
-		t.plans[rule] = p
+		t.plans[table.Quoted] = p
 	}
 	t.latest.Store(p)
 	return p
