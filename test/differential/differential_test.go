@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -35,7 +36,7 @@ func setting(t *testing.T, name, fallback string) uint64 {
 }
 
 // TestDifferential runs rounds of concurrent statements through hotrow, then runs them one by one on the
-// server in the order that hotrow logged. Every reply, byte for byte, and the table after each round must match.
+// server in the order that hotrow logged. Every reply and the table after each round must match.
 func TestDifferential(t *testing.T) {
 	first, wanted := setting(t, "HOTROW_SEED", "1"), setting(t, "HOTROW_STATEMENTS", "4800")
 	tallies := make([]tally, (wanted+statementsPerSeed-1)/statementsPerSeed)
@@ -173,6 +174,16 @@ func (r *round) readOrder(t *testing.T, log string, sessions []*session, total *
 	total.deadlocks += clients - len(r.order)
 }
 
+var aliasInError = regexp.MustCompile("`\\.`\\w+`\\.`")
+
+// unaliased drops a table's alias from an overflow error. In a CHECK, MariaDB gives that of whoever first opened the table.
+func (a answer) unaliased() answer {
+	if a.isError(mysql.ER_DATA_OUT_OF_RANGE) {
+		a.reply, a.followUp = aliasInError.ReplaceAllString(a.reply, "`.`"), aliasInError.ReplaceAllString(a.followUp, "`.`")
+	}
+	return a
+}
+
 func (s *scenario) replay(t *testing.T, total *tally) {
 	sessions := s.connect(t, s.env.Direct)
 	for i, r := range s.rounds {
@@ -181,7 +192,7 @@ func (s *scenario) replay(t *testing.T, total *tally) {
 		for _, c := range r.order {
 			direct, err := sessions[c].run(r.statements[c])
 			harness.Must(t, err)
-			if direct != r.answers[c] {
+			if direct.unaliased() != r.answers[c].unaliased() {
 				t.Errorf("replies differ: %q\nthen %q, merged %v, %+v\nhotrow %q\ndirect %q",
 					r.statements[c], r.statements[c].followUp, r.merged[c], s.profiles[c], r.answers[c], direct)
 			}

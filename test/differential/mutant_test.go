@@ -21,7 +21,8 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 		{"first plain value wins", "rewrite/decide.go", "for i := range p.overwrites {",
 			"for i := range p.overwrites {\nif r.stores[p.overwrites[i].column.Position].isSet() { continue }", "TestDifferential", "rows differ"},
 		{"guard sees the row before the batch", "rewrite/decide.go", "u.testGuards(r.after)", "u.testGuards(r.before)", "TestLinearizable", "not linearizable: Illegal"},
-		{"row is read without its lock", "rewrite/batch.go", `" FOR UPDATE"`, `""`, "TestLinearizable", "not linearizable: Illegal"},
+		{"row is read without its lock", "batcher/flush.go", "statements = append(statements, sql)",
+			`statements = append(statements, strings.Split(sql, " FOR UPDATE")[0])`, "TestLinearizable", "not linearizable: Illegal"},
 	} {
 		t.Run(m.name, func(t *testing.T) {
 			cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+m.test+"$")
