@@ -97,8 +97,12 @@ func TestReadingTheBinaryLog(t *testing.T) {
 	env.Admin.MustExec("FLUSH BINARY LOGS; UPDATE sku SET buyer = 'logged'")
 	logs := env.Admin.Rows("SHOW BINARY LOGS")
 	command := slices.Concat([]string{reader}, loginFlags, []string{"--read-from-remote-server", "--verbose", logs[len(logs)-1][0]})
-	events := run(t, proxy.As(env.Root), "", command...)
-	harness.Equal(t, "the events", events, run(t, env.Direct.As(env.Root), "", command...))
+	var events string
+	// MariaDB adds a checkpoint a moment after FLUSH, which may fall between the two readings.
+	harness.Eventually(t, "the same events as directly", func() bool {
+		events = run(t, proxy.As(env.Root), "", command...)
+		return events == run(t, env.Direct.As(env.Root), "", command...)
+	})
 	harness.Equal(t, "the update is among them", strings.Contains(events, "'logged'"), true)
 }
 
