@@ -2,6 +2,8 @@ package batcher
 
 import (
 	"log/slog"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -144,7 +146,9 @@ func TestLatecomerJoinsABatchThatWaitsForItsLock(t *testing.T) {
 	locker.MustExec("UPDATE sku SET stock = 3 WHERE id = 1")
 	early := f.submit(takeFromFirst, true)
 	harness.Eventually(t, "a batch that waits for the row", func() bool {
-		return f.Admin.Int("SELECT COUNT(*) FROM information_schema.PROCESSLIST WHERE USER = ? AND INFO LIKE 'SELECT%FOR UPDATE%' AND INFO NOT LIKE '%SKIP%'", f.Hotrow.User) > 0
+		return slices.ContainsFunc(f.SessionsOf(f.Hotrow.User), func(s harness.Session) bool {
+			return strings.HasPrefix(s.Statement, "SELECT") && strings.Contains(s.Statement, "FOR UPDATE") && !strings.Contains(s.Statement, "SKIP")
+		})
 	})
 	late := f.submit(takeFromFirst, true)
 	locker.MustExec("COMMIT")

@@ -189,7 +189,11 @@ func TestNothingIsPendingBehindATransactionsLock(t *testing.T) {
 				_, err := conn.Try("/* blocked */ " + like)
 				return err
 			}
-			awaitText(t, env, "SELECT COUNT(*) FROM information_schema.PROCESSLIST WHERE DB = DATABASE() AND INFO LIKE '/* blocked%'", "1")
+			harness.Eventually(t, "the blocked update", func() bool {
+				return len(env.Sessions(func(s harness.Session) bool {
+					return s.Schema == env.Schema && strings.HasPrefix(s.Statement, "/* blocked")
+				})) == 1
+			})
 			harness.Equal(t, what, holder.Int("SELECT SUM(cnt) FROM likes"), want)
 			_, err := holder.Try(script[len(script)-1])
 			return err

@@ -35,8 +35,8 @@ func TestClientsThatStopReading(t *testing.T) {
 			harness.Must(t, conn.WritePacket(append([]byte{0, 0, 0, 0, mysql.COM_QUERY}, statement...)))
 		}
 	}
-	sending := func() int64 {
-		return env.Admin.Int("SELECT COUNT(*) FROM information_schema.processlist WHERE user = ? AND info LIKE 'WITH%'", env.App.User)
+	sending := func() int {
+		return len(env.Sessions(func(s harness.Session) bool { return s.User == env.App.User && s.Statement == hugeResult }))
 	}
 	harness.Eventually(t, "the server to be sending the results", func() bool { return sending() == stalled })
 	for range 10 {

@@ -24,8 +24,8 @@ func TestHotrowsConnectionsKilled(t *testing.T) {
 	for _, kill := range []string{"KILL CONNECTION ", "KILL QUERY "} {
 		kills := 0
 		harness.Eventually(t, "enough of "+kill, func() bool {
-			for _, row := range env.Admin.Rows("SELECT id FROM information_schema.processlist WHERE user = ?", env.Hotrow.User) {
-				if _, err := env.Admin.Try(kill + row[0]); err == nil { // it may have gone meanwhile
+			for _, session := range env.SessionsOf(env.Hotrow.User) {
+				if _, err := env.Admin.Try(kill + session.ID); err == nil { // it may have gone meanwhile
 					kills++
 				}
 			}

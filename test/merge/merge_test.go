@@ -3,6 +3,7 @@ package merge
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -80,9 +81,11 @@ func lockRow(env *harness.Env, id int) (release func()) {
 	return func() { holder.MustExec("COMMIT") }
 }
 
+var locksLikes = regexp.MustCompile(`^UPDATE.*likes|FOR UPDATE`)
+
 // running counts the statements on likes that an account has in the server.
-func running(env *harness.Env, account harness.Account) int64 {
-	return env.Admin.Int("SELECT COUNT(*) FROM information_schema.PROCESSLIST WHERE USER = ? AND (INFO LIKE 'UPDATE%likes%' OR INFO LIKE '%FOR UPDATE%')", account.User)
+func running(env *harness.Env, account harness.Account) int {
+	return len(env.Sessions(func(s harness.Session) bool { return s.User == account.User && locksLikes.MatchString(s.Statement) }))
 }
 
 func awaitBlockedBatch(t *testing.T, env *harness.Env) {

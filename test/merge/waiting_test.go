@@ -69,9 +69,7 @@ func TestKilledConnectionMergesNoMore(t *testing.T) {
 	id := victim.Text("SELECT CONNECTION_ID()")
 	mustMerge(t, proxy, victim, like)
 	env.Admin.MustExec("KILL " + id)
-	harness.Eventually(t, "the end of the connection", func() bool {
-		return env.Admin.Text("SELECT ID FROM information_schema.PROCESSLIST WHERE ID = "+id) == ""
-	})
+	harness.Eventually(t, "the end of the connection", func() bool { return !env.Connected(id) })
 	if _, err := victim.Try(like); err == nil {
 		t.Error("a killed connection went on")
 	}
@@ -83,7 +81,7 @@ func TestWaitTimeoutSparesAMergingClient(t *testing.T) {
 	idle := env.Direct.Conn("wait_timeout=4").Text("SELECT CONNECTION_ID()")
 	harness.Eventually(t, "an idle connection to time out", func() bool {
 		mustMerge(t, proxy, conn, like)
-		return env.Admin.Text("SELECT ID FROM information_schema.PROCESSLIST WHERE ID = "+idle) == ""
+		return !env.Connected(idle)
 	})
 	harness.Equal(t, "total", conn.Int(countLikes), proxy.Statements("merged"))
 }

@@ -38,8 +38,8 @@ func TestForwardsLoudlyWhileItsAccountFails(t *testing.T) {
 }
 
 func disconnect(env *harness.Env, user string) {
-	for _, row := range env.Admin.Rows("SELECT id FROM information_schema.PROCESSLIST WHERE user = ?", user) {
-		_, _ = env.Admin.Try("KILL " + row[0]) // it may have ended by itself
+	for _, session := range env.SessionsOf(user) {
+		_, _ = env.Admin.Try("KILL " + session.ID) // it may have ended by itself
 	}
 }
 

@@ -3,6 +3,7 @@ package relay
 import (
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -17,18 +18,18 @@ import (
 const gibibyteOfRows = `WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 512)
 	SELECT REPEAT('a', 4096) FROM n a, n b`
 
+var onSecondCounter = regexp.MustCompile(`counters.*2`)
+
 func (s *site) awaitQuery(t testing.TB, id uint32, text string) {
 	t.Helper()
 	harness.Eventually(t, "the query to run", func() bool {
-		return s.Admin.Int("SELECT COUNT(*) FROM information_schema.processlist WHERE id = ? AND info = ?", id, text) == 1
+		return len(s.Sessions(func(s harness.Session) bool { return s.ID == fmt.Sprint(id) && s.Statement == text })) == 1
 	})
 }
 
 func (s *site) awaitGone(t testing.TB, id uint32) {
 	t.Helper()
-	harness.Eventually(t, "the server connection to end", func() bool {
-		return s.Admin.Int("SELECT COUNT(*) FROM information_schema.processlist WHERE id = ?", id) == 0
-	})
+	harness.Eventually(t, "the server connection to end", func() bool { return !s.Connected(fmt.Sprint(id)) })
 }
 
 func TestKill(t *testing.T) {
@@ -67,8 +68,9 @@ func TestKillQueryEndsAWaitingUpdate(t *testing.T) {
 		before := holder.value("SELECT mine FROM counters WHERE id = 2 FOR UPDATE")
 		c.send(c.queryCommand(update))
 		harness.Eventually(c.t, "a lock wait", func() bool {
-			return s.Admin.Int(`SELECT COUNT(*) FROM information_schema.processlist
-				WHERE id <> CONNECTION_ID() AND info LIKE '%counters%2%' AND (time > 0 OR id = ?)`, c.id) > 0
+			return len(s.Sessions(func(s harness.Session) bool {
+				return onSecondCounter.MatchString(s.Statement) && (s.Seconds != "0" || s.ID == fmt.Sprint(c.id))
+			})) > 0
 		})
 		s.open(c.t, c.proxied, s.app).run(fmt.Sprint("KILL QUERY ", c.id))
 		c.expect(c.results(false).failure, mysql.ER_QUERY_INTERRUPTED)

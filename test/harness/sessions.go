@@ -1,0 +1,33 @@
+package harness
+
+// A Session is one connection as the server lists it.
+type Session struct {
+	ID, User, Schema string
+	Seconds          string // in its present state
+	Statement        string // "NULL" when it is idle
+}
+
+// Sessions lists the server's connections that match. It avoids information_schema.PROCESSLIST,
+// which fails on MySQL 9 while any connection runs a statement with a four-byte character.
+func (e *Env) Sessions(match func(Session) bool) []Session {
+	e.t.Helper()
+	var sessions []Session
+	for _, row := range e.Admin.Rows("SHOW FULL PROCESSLIST") {
+		if session := (Session{ID: row[0], User: row[1], Schema: row[3], Seconds: row[5], Statement: row[7]}); match(session) {
+			sessions = append(sessions, session)
+		}
+	}
+	return sessions
+}
+
+// Connected says whether the server still has the connection with this id.
+func (e *Env) Connected(id string) bool {
+	e.t.Helper()
+	return len(e.Sessions(func(s Session) bool { return s.ID == id })) > 0
+}
+
+// SessionsOf lists an account's connections.
+func (e *Env) SessionsOf(user string) []Session {
+	e.t.Helper()
+	return e.Sessions(func(s Session) bool { return s.User == user })
+}
