@@ -3,7 +3,6 @@ package relay
 import (
 	"fmt"
 	"math/rand/v2"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -17,8 +16,6 @@ import (
 // The server streams this result as it makes it.
 const gibibyteOfRows = `WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 512)
 	SELECT REPEAT('a', 4096) FROM n a, n b`
-
-var onSecondCounter = regexp.MustCompile(`counters.*2`)
 
 func (s *site) awaitQuery(t testing.TB, id uint32, text string) {
 	t.Helper()
@@ -69,7 +66,7 @@ func TestKillQueryEndsAWaitingUpdate(t *testing.T) {
 		c.send(c.queryCommand(update))
 		harness.Eventually(c.t, "a lock wait", func() bool {
 			return len(s.Sessions(func(s harness.Session) bool {
-				return onSecondCounter.MatchString(s.Statement) && (s.Seconds != "0" || s.ID == fmt.Sprint(c.id))
+				return s.Statement == update || strings.HasSuffix(s.Statement, "`id`=2 FOR UPDATE") // the client's own, or a batch's
 			})) > 0
 		})
 		s.open(c.t, c.proxied, s.app).run(fmt.Sprint("KILL QUERY ", c.id))
