@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -49,7 +50,7 @@ func newFixture(t *testing.T, limits rules.Limits) *fixture {
 
 func (f *fixture) ticket(sql string) *Ticket {
 	var scanned rewrite.Statement
-	settings, ticket := &rewrite.Settings{Repertoire: schema.Unicode}, NewTicket(&rewrite.Update{}, 0)
+	settings, ticket := &rewrite.Settings{Repertoire: schema.Unicode}, NewTicket(&rewrite.Update{}, 0, new(atomic.Bool))
 	harness.Equal(f.t, "reason to forward", scanned.Scan([]byte(sql), settings), "")
 	plan := new(rewrite.Cache).Template(scanned.Shape).Plan(f.lane.entry.Rule, f.lane.entry.Table())
 	harness.Equal(f.t, "reason to forward", plan.Bind(ticket.Update, scanned.Values, settings), "")
@@ -137,6 +138,17 @@ func TestLockedRowWaitsAloneAndCanBeLeft(t *testing.T) {
 	f.expect(stays, sold)
 	harness.Equal(t, "withdrawn after its outcome", stays.Withdraw(), false)
 	f.expectStock("2,3")
+}
+
+func TestAbandonedTicketIsLeftOutOfItsBatch(t *testing.T) {
+	f := newFixture(t, roomy)
+	first := f.occupy(takeFromFirst)
+	abandoned, stays := f.submit(takeFromFirst, true), f.submit(takeFromFirst, true)
+	abandoned.abandoned.Store(true)
+	first.Finish(false)
+	f.expect(stays, sold)
+	f.expect(abandoned, Outcome{Turn: Pass, Verdict: rewrite.Verdict{Reason: reasonAbandoned}})
+	f.expectStock("3,5")
 }
 
 func TestLatecomerJoinsABatchThatWaitsForItsLock(t *testing.T) {

@@ -17,6 +17,8 @@ import (
 // A failure that repeats for every batch is logged this often.
 const logEvery = time.Second
 
+const reasonAbandoned rewrite.Reason = "gave_up"
+
 // enlist takes each row's mergeable tickets. They stay queued, and may still be withdrawn.
 func (f *flush) enlist() {
 	f.lane.mu.Lock()
@@ -61,6 +63,7 @@ func (f *flush) claim() {
 			continue
 		}
 		p.dropWithdrawn()
+		p.handBackAbandoned()
 		for i := range p.members {
 			p.members[i].claimed, p.members[i].ticket.state = true, claimed
 		}
@@ -69,6 +72,16 @@ func (f *flush) claim() {
 
 func (p *part) dropWithdrawn() {
 	p.members = slices.DeleteFunc(p.members, func(m member) bool { return m.ticket.state == resting })
+}
+
+// handBackAbandoned leaves to their own connections the statements whose clients may have heard of a failure.
+func (p *part) handBackAbandoned() {
+	p.members = slices.DeleteFunc(p.members, func(m member) bool {
+		if t := m.ticket; t.abandoned.Load() {
+			t.merge, t.reason = false, reasonAbandoned
+		}
+		return !m.ticket.merge
+	})
 }
 
 func (f *flush) claimedCount() (count int) {

@@ -2,6 +2,7 @@ package batcher
 
 import (
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/hotrow/hotrow/rewrite"
@@ -34,7 +35,8 @@ type Ticket struct {
 	Server     string // the identity of the server that the client is connected to
 	Connection uint32
 
-	outcome chan Outcome
+	abandoned *atomic.Bool
+	outcome   chan Outcome
 
 	// Guarded by lane.mu.
 	lane     *Lane
@@ -56,8 +58,9 @@ const (
 )
 
 // NewTicket returns a Ticket for the statements that update will hold.
-func NewTicket(update *rewrite.Update, connection uint32) *Ticket {
-	return &Ticket{Update: update, Connection: connection, outcome: make(chan Outcome, 1)}
+// Once abandoned is set, no batch takes the Ticket on, however late its holder withdraws it.
+func NewTicket(update *rewrite.Update, connection uint32, abandoned *atomic.Bool) *Ticket {
+	return &Ticket{Update: update, Connection: connection, abandoned: abandoned, outcome: make(chan Outcome, 1)}
 }
 
 // Outcome delivers one value for each Submit.

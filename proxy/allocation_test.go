@@ -36,7 +36,7 @@ func packetToQueue(t testing.TB) func() {
 	payload := append([]byte{mysql.COM_QUERY},
 		"UPDATE sku SET stock = stock - 2, updated_at = '2026-01-02 03:04:05' WHERE id = 7 AND stock >= 2 /* trace */"...)
 	// Another statement has the row, so that no flush starts.
-	harness.Equal(t, "the row is taken", r.lane.TryPass(batcher.NewTicket(&rewrite.Update{Where: []byte("`id`=7")}, 0)), true)
+	harness.Equal(t, "the row is taken", r.lane.TryPass(batcher.NewTicket(&rewrite.Update{Where: []byte("`id`=7")}, 0, &s.ending)), true)
 	return func() {
 		st := s.newStatement(wire.Packet{Size: len(payload), Head: payload})
 		st.sql, _ = wire.QueryText(payload, s.caps)

@@ -177,7 +177,7 @@ func (b *behindSession) Keys(refs *rewrite.References) rewrite.Keys {
 	s, st := b.session, b.statement
 	if s.hot == nil {
 		s.hot = &hotUpdate{}
-		s.hot.ticket = batcher.NewTicket(&s.hot.update, s.id)
+		s.hot.ticket = batcher.NewTicket(&s.hot.update, s.id, &s.ending)
 	}
 	if !st.whole || s.settings.obstacle == reasonSQLMode || s.scan(st, s.parsedUnder(st)) != "" {
 		return rewrite.Keys{}

@@ -84,7 +84,7 @@ func (s *session) bind(st *statement, parsedUnder *settings) rewrite.Reason {
 	}
 	if s.hot == nil {
 		s.hot = &hotUpdate{}
-		s.hot.ticket = batcher.NewTicket(&s.hot.update, s.id)
+		s.hot.ticket = batcher.NewTicket(&s.hot.update, s.id, &s.ending)
 	}
 	if reason := s.scan(st, parsedUnder); reason != "" {
 		return reason

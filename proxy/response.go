@@ -101,8 +101,8 @@ func (s *session) relayPacket() error {
 	}
 	x := s.awaited.Load()
 	switch {
-	case x == nil: // the server says why it is closing the connection
-		return errors.Join(s.down.Pass(), s.down.Flush())
+	case x == nil:
+		return s.relayLastWords()
 	case x.response.Endless():
 		return s.down.PassAll()
 	case x.pretend:
@@ -125,6 +125,15 @@ func (s *session) relayPacket() error {
 		return err
 	}
 	return s.endExchange(x)
+}
+
+// relayLastWords passes on the error with which the server closes an idle connection. A client
+// would take it for the answer to its statement, so no statement may be applied beside it.
+func (s *session) relayLastWords() error {
+	if s.ending.Store(true); s.answering.Load() {
+		return errOutcomeUnknown
+	}
+	return errors.Join(s.down.Pass(), s.down.Flush())
 }
 
 // divert takes the next packet out of the relay.

@@ -37,6 +37,8 @@ type session struct {
 	awaited     atomic.Pointer[exchange]
 	uploading   atomic.Bool   // the client is sending a file
 	replySeq    atomic.Uint32 // the number that the server expects next
+	answering   atomic.Bool   // a statement is in hand, which hotrow may apply by itself
+	ending      atomic.Bool   // set before the client can learn that its connection has failed
 	responded   chan struct{}
 	interrupted chan struct{} // by KILL QUERY
 	gone        chan struct{} // closed by hangUp
@@ -160,6 +162,7 @@ func (s *session) leaveWhenIdle() error {
 // hangUp ends the session from any goroutine.
 func (s *session) hangUp() {
 	s.hangUpOnce.Do(func() {
+		s.ending.Store(true)
 		close(s.gone)
 		_ = s.socket.Close()
 	})

@@ -58,6 +58,8 @@ func (s *session) newStatement(p wire.Packet) *statement {
 
 // runStatement answers or forwards st. Any step may fail it by returning a *mysql.MyError.
 func (s *session) runStatement(st *statement) error {
+	s.answering.Store(true)
+	defer s.answering.Store(false)
 	done, err := s.continueTransaction(st)
 	if !done && err == nil {
 		s.observeStart(st)

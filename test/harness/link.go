@@ -48,13 +48,13 @@ type Link struct {
 	target  string
 	down    bool
 	cut     *Cut
-	senders map[net.Conn]struct{}
+	senders map[net.Conn][]byte // to the login packet, once it has come
 }
 
 // Link starts a Link to the server.
 func (e *Env) Link() *Link {
 	e.t.Helper()
-	l := &Link{Address: reservePort(e.t), target: e.Server.Address, senders: map[net.Conn]struct{}{}}
+	l := &Link{Address: reservePort(e.t), target: e.Server.Address, senders: map[net.Conn][]byte{}}
 	listener, err := new(net.ListenConfig).Listen(e.t.Context(), "tcp", l.Address)
 	Must(e.t, err)
 	e.t.Cleanup(func() {
@@ -106,11 +106,29 @@ func (l *Link) Redirect(address string) {
 	l.target = address
 }
 
+// Dismiss ends an account's idle connections with an error, as a server that shuts down does.
+func (l *Link) Dismiss(user string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for sender, login := range l.senders {
+		if bytes.Contains(login, []byte(user+"\x00")) {
+			_, _ = sender.Write(wire.AppendError(nil, 1, mysql.NewDefaultError(mysql.ER_SERVER_SHUTDOWN)))
+			_ = sender.Close()
+		}
+	}
+}
+
 func (l *Link) admit(sender net.Conn) (target string, ok bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.senders[sender] = struct{}{}
+	l.senders[sender] = nil
 	return l.target, !l.down
+}
+
+func (l *Link) identify(sender net.Conn, login []byte) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.senders[sender] = login
 }
 
 func (l *Link) drop(sender net.Conn) {
@@ -201,6 +219,7 @@ func (l *Link) relayRequests(c *linked) {
 		}
 		if login == nil {
 			login = bytes.Clone(packet.Head)
+			l.identify(c.sender, login)
 		} else if cut := l.takeCut(login, packet.Head); cut != nil {
 			l.makeCut(cut, c, requests)
 			return

@@ -63,6 +63,24 @@ func TestKillEndsAWaitingUpdate(t *testing.T) {
 	}
 }
 
+// The error would say "not applied" of an update that a batch may be committing.
+func TestServersLastWordsAreNoAnswerToAWaitingUpdate(t *testing.T) {
+	t.Parallel()
+	env := harness.New(t, createLikes)
+	link := env.Link()
+	proxy := env.ServeConfig(harness.Config{Rules: rule("likes", "cnt"), Backend: link.Address})
+	release := lockRow(env, 1)
+	done := start(proxy.Conn(), like)
+	awaitBlockedBatch(t, env)
+	link.Dismiss(env.App.User)
+	if err := (<-done).err; err == nil || harness.ErrorCode(err) != 0 {
+		t.Errorf("got %v, want a lost connection", err)
+	}
+	release()
+	mustMerge(t, proxy, proxy.Conn(), like)
+	harness.Equal(t, "total", env.Admin.Int(countLikes), 1)
+}
+
 func TestKilledConnectionMergesNoMore(t *testing.T) {
 	env, proxy := serveLikes(t)
 	victim := proxy.Conn()
