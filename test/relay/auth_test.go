@@ -2,11 +2,13 @@ package relay
 
 import (
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
+	driver "github.com/go-sql-driver/mysql"
 
 	"github.com/hotrow/hotrow/test/harness"
 )
@@ -76,11 +78,23 @@ func TestVendorPasswordPlugins(t *testing.T) {
 	account := s.accountWith(plugin, "secret")
 	for _, endpoint := range []harness.Endpoint{s.Direct, s.proxy.Endpoint} {
 		for _, option := range []string{"tls=false", "tls=skip-verify"} {
-			harness.Equal(t, "user", endpoint.As(account).Conn(option).Text("SELECT CURRENT_USER()"), account.User+"@%")
-			_, err := endpoint.As(harness.Account{User: account.User, Password: "wrong"}).DB(option).Try("DO 0")
+			rows, err := currentUser(endpoint.As(account).DB(option))
+			harness.Must(t, err)
+			harness.Equal(t, "user", rows[0][0], account.User+"@%")
+			_, err = currentUser(endpoint.As(harness.Account{User: account.User, Password: "wrong"}).DB(option))
 			harness.Equal(t, "a wrong password", harness.ErrorCode(err), mysql.ER_ACCESS_DENIED_ERROR)
 		}
 	}
+}
+
+// currentUser tries again where go-sql-driver rejects a valid ed25519 challenge: the one in 256 that ends in a zero byte.
+func currentUser(db *harness.DB) (rows [][]string, err error) {
+	for range 4 {
+		if rows, err = db.TryRows("SELECT CURRENT_USER()"); !errors.Is(err, driver.ErrMalformPkt) {
+			break
+		}
+	}
+	return rows, err
 }
 
 func TestChangeUser(t *testing.T) {
