@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/hotrow/hotrow/internal/child"
 	"github.com/hotrow/hotrow/test/harness"
@@ -61,6 +62,7 @@ func rollingRestart(t *testing.T, rule string) {
 	env := newLikes(t)
 	instances := []*harness.Proxy{env.Serve(rule), env.Serve(rule)}
 	pool := balance(t, instances[0], instances[1]).DB()
+	pool.SetConnMaxLifetime(500 * time.Millisecond) // only new connections are balanced
 
 	// A statement that crosses the closing of its connection fails. The total shows that it was not applied.
 	var crossed atomic.Int64
@@ -82,11 +84,7 @@ func rollingRestart(t *testing.T, rule string) {
 		stopping.Stop()
 		awaitMore(t, other, "merged")
 		stopping.Start()
-		harness.Eventually(t, "the balancer to use the instance again", func() bool {
-			pool.SetMaxIdleConns(0) // as a pool's connection lifetime does
-			pool.SetMaxIdleConns(clients)
-			return stopping.Statements("merged") > 0 || t.Failed()
-		})
+		awaitMore(t, stopping, "merged")
 	}
 	acked := load.stop()
 	for _, p := range instances {
