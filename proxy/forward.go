@@ -37,7 +37,7 @@ func (s *session) forward(st *statement) error {
 		return err
 	}
 	head, replaces := st.headWithTypes()
-	s.expect(st.packet.Head[0]).statement = st
+	s.exchange = exchange{response: wire.ExpectFor(st.packet.Head, s.caps), statement: st}
 	s.dispatch()
 	if head != nil {
 		return s.up.PassWithHead(replaces, head)

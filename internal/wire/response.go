@@ -48,11 +48,12 @@ type Response struct {
 	StatementID  uint32 // of a COM_STMT_PREPARE
 	Params       int
 
-	caps      Capabilities
-	command   byte
-	phase     phase
-	remaining uint64
-	outParams bool // the current result holds a procedure's OUT parameters
+	cursorAsked bool
+	caps        Capabilities
+	command     byte
+	phase       phase
+	remaining   uint64
+	outParams   bool // the current result holds a procedure's OUT parameters
 }
 
 // Expect returns the Response to a command. A login is answered like COM_CHANGE_USER.
@@ -74,6 +75,16 @@ func Expect(command byte, caps Capabilities) Response {
 	case mysql.COM_BINLOG_DUMP, mysql.COM_BINLOG_DUMP_GTID, mysql.COM_CLONE,
 		mysql.COM_SUBSCRIBE_GROUP_REPLICATION_STREAM:
 		r.phase = phaseEndless
+	}
+	return r
+}
+
+// ExpectFor is Expect for a client's own command, which may ask for a cursor.
+func ExpectFor(payload []byte, caps Capabilities) Response {
+	r := Expect(payload[0], caps)
+	if r.command == mysql.COM_STMT_EXECUTE {
+		execute, _ := ParseExecute(payload, 0, caps) // if it is malformed, an error follows
+		r.cursorAsked = execute.Cursor
 	}
 	return r
 }
@@ -152,10 +163,10 @@ func (r *Response) feedFraming(c *cursor, first byte) {
 }
 
 // openedCursor reports whether the rows wait for COM_STMT_FETCH. The flag alone does not say so:
-// servers leave it set on the results of a procedure that has used a cursor of its own.
+// servers leave it set on the results of a statement whose routine has used a cursor of its own.
 func (r *Response) openedCursor() bool {
 	const flags = mysql.SERVER_STATUS_CURSOR_EXISTS | mysql.SERVER_MORE_RESULTS_EXISTS
-	return r.command == mysql.COM_STMT_EXECUTE && r.Status&flags == mysql.SERVER_STATUS_CURSOR_EXISTS
+	return r.cursorAsked && r.Status&flags == mysql.SERVER_STATUS_CURSOR_EXISTS
 }
 
 // readStatus reads an OK or EOF packet.

@@ -42,7 +42,7 @@ var responseCases = []struct {
 	{"files", mysql.COM_QUERY, 0, []string{"\xfba", okMore, "\xfbb", okDone}, "LFLF"},
 	{"metadata follows", mysql.COM_STMT_EXECUTE, noEOF, []string{"\x01\x01", column, "\x00\x00\x01", okAsEOF}, "FFRF"},
 	{"metadata left out", mysql.COM_STMT_EXECUTE, 0, []string{"\x02\x00", eofDone, "\x00\x00\x01", eofDone}, "FFRF"},
-	{"cursor", mysql.COM_STMT_EXECUTE, 0, []string{"\x01", column, eofCursor}, "FFF"},
+	{"a prepared read's own cursor", mysql.COM_STMT_EXECUTE, 0, []string{"\x01", column, eofCursor, "\x00\x00\x01", eofCursor}, "FFFRF"},
 	{"cursor without EOF", mysql.COM_STMT_EXECUTE, noEOF, []string{"\x01", column, eofCursor + "\x00\x00"}, "FFF"},
 	{"fetch", mysql.COM_STMT_FETCH, 0, []string{"\x00\x00\x01", eofCursor}, "RF"},
 	{"a routine's own cursor", mysql.COM_QUERY, 0, []string{"\x01", column, eofCursor, textRow, eofCursor}, "FFFRF"},
@@ -83,6 +83,15 @@ func TestResponsesEndAtTheirLastPacket(t *testing.T) {
 				t.Errorf("got %s, want %s; done: %v", parts, c.parts, r.Done())
 			}
 		})
+	}
+}
+
+func TestOnlyACursorThatWasAskedForEndsAResponse(t *testing.T) {
+	for flags, want := range map[string]bool{"\x00": false, "\x01": true, "\x08": false, "\x09": true} {
+		r := ExpectFor([]byte("\x17\x07\x00\x00\x00"+flags+"\x01\x00\x00\x00"), 0)
+		if feed(t, &r, "\x01", column, eofCursor); r.Done() != want {
+			t.Errorf("flags %q: done is %v", flags, r.Done())
+		}
 	}
 }
 
