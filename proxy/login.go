@@ -149,7 +149,7 @@ func (s *session) authenticate() error {
 			s.out.client = compressed
 		}
 		_ = errors.Join(s.client.SetDeadline(time.Time{}), s.backend.SetDeadline(time.Time{}))
-		if s.server.stopping.Load() {
+		if s.loggedIn.Store(true); s.server.stopping.Load() {
 			s.wake()
 		}
 	}

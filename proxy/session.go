@@ -37,8 +37,9 @@ type session struct {
 	awaited     atomic.Pointer[exchange]
 	uploading   atomic.Bool   // the client is sending a file
 	replySeq    atomic.Uint32 // the number that the server expects next
-	answering   atomic.Bool   // a statement is in hand, which hotrow may apply by itself
-	ending      atomic.Bool   // set before the client can learn that its connection has failed
+	loggedIn    atomic.Bool
+	answering   atomic.Bool // a statement is in hand, which hotrow may apply by itself
+	ending      atomic.Bool // set before the client can learn that its connection has failed
 	responded   chan struct{}
 	interrupted chan struct{} // by KILL QUERY
 	gone        chan struct{} // closed by hangUp
@@ -143,7 +144,12 @@ func (s *session) rejectOutOfOrder() error {
 }
 
 // wake has the command goroutine stop waiting for the client, and see that the proxy is stopping.
-func (s *session) wake() { _ = s.socket.SetReadDeadline(time.Now()) }
+// A login is left to finish, since the server counts a broken one toward max_connect_errors.
+func (s *session) wake() {
+	if s.loggedIn.Load() {
+		_ = s.socket.SetReadDeadline(time.Now())
+	}
+}
 
 func (s *session) leaveWhenIdle() error {
 	const lookAgain = 20 * time.Millisecond

@@ -52,6 +52,11 @@ func (c *client) login(l login) []byte {
 	if failure := c.greet(); failure != nil {
 		return failure
 	}
+	return c.answerGreeting(l)
+}
+
+func (c *client) answerGreeting(l login) []byte {
+	c.t.Helper()
 	fixed := c.negotiate(l)
 	if l.tls != nil {
 		check(c.t, c.startTLS(fixed, l))

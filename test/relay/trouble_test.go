@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -209,4 +210,14 @@ func TestMalformedLogins(t *testing.T) {
 			s.awaitGone(t, c.id)
 		})
 	}
+}
+
+func TestLoginUnderWayAtSIGTERMFinishes(t *testing.T) {
+	s := serve(harness.New(t, tables...), harness.Config{})
+	c := s.connect(t, true)
+	c.greet()
+	s.proxy.Signal(syscall.SIGTERM)
+	s.proxy.AwaitLog("draining")
+	c.expect(c.answerGreeting(s.app), 0)
+	harness.Equal(t, "hotrow's exit status", s.proxy.Wait(), 0)
 }
