@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -157,6 +158,9 @@ func (s *session) authenticate() error {
 	for {
 		// Compressed or not, a command starts with sequence number 0, and no login packet does.
 		header, err := client.Peek(packetHeader)
+		if errors.Is(err, os.ErrDeadlineExceeded) && s.loggedIn.Load() {
+			return nil // woken to stop: nextCommand takes leave of the server, which would otherwise send an error
+		}
 		if err != nil || header[packetHeader-1] == 0 {
 			return err
 		}

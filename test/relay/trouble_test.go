@@ -219,5 +219,6 @@ func TestLoginUnderWayAtSIGTERMFinishes(t *testing.T) {
 	s.proxy.Signal(syscall.SIGTERM)
 	s.proxy.AwaitLog("draining")
 	c.expect(c.answerGreeting(s.app), 0)
+	harness.Equal(t, "what follows the login", fmt.Sprintf("%q", c.readToEnd()), "[]")
 	harness.Equal(t, "hotrow's exit status", s.proxy.Wait(), 0)
 }
