@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/netip"
+	"syscall"
 )
 
 // Below the kernel's ephemeral range, so that no outgoing connection takes a port between restarts.
@@ -27,12 +28,24 @@ func ReservePort() (Port, error) {
 			continue
 		}
 		port := Port{Number: int(number), lock: lock}
-		if probe, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(address)); err == nil {
-			return port, probe.Close()
+		if canBind(address) {
+			return port, nil
 		}
 		port.Release()
 	}
 	return Port{}, errors.New("no free port on 127.0.0.1")
+}
+
+// canBind does not listen: a child that is being started would inherit the listener, and keep the port for a moment.
+func canBind(address netip.AddrPort) bool {
+	probe, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = syscall.Close(probe) }()
+	syscall.CloseOnExec(probe)
+	return syscall.SetsockoptInt(probe, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1) == nil &&
+		syscall.Bind(probe, &syscall.SockaddrInet4{Addr: address.Addr().As4(), Port: int(address.Port())}) == nil
 }
 
 // Address is 127.0.0.1:port.
