@@ -147,7 +147,7 @@ func TestAbandonedTicketIsLeftOutOfItsBatch(t *testing.T) {
 	abandoned.abandoned.Store(true)
 	first.Finish(false)
 	f.expect(stays, sold)
-	f.expect(abandoned, Outcome{Turn: Pass, Verdict: rewrite.Verdict{Reason: reasonAbandoned}})
+	f.expect(abandoned, Outcome{Turn: Pass, Verdict: rewrite.Verdict{Reason: ReasonGaveUp}})
 	f.expectStock("3,5")
 }
 

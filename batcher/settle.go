@@ -17,7 +17,8 @@ import (
 // A failure that repeats for every batch is logged this often.
 const logEvery = time.Second
 
-const reasonAbandoned rewrite.Reason = "gave_up"
+// ReasonGaveUp is for a statement whose session stopped waiting for it.
+const ReasonGaveUp rewrite.Reason = "gave_up"
 
 // enlist takes each row's mergeable tickets. They stay queued, and may still be withdrawn.
 func (f *flush) enlist() {
@@ -78,7 +79,7 @@ func (p *part) dropWithdrawn() {
 func (p *part) handBackAbandoned() {
 	p.members = slices.DeleteFunc(p.members, func(m member) bool {
 		if t := m.ticket; t.abandoned.Load() {
-			t.merge, t.reason = false, reasonAbandoned
+			t.merge, t.reason = false, ReasonGaveUp
 		}
 		return !m.ticket.merge
 	})

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hotrow/hotrow/batcher"
 	"github.com/hotrow/hotrow/internal/behind"
 	"github.com/hotrow/hotrow/internal/schema"
 	"github.com/hotrow/hotrow/internal/sqltext"
@@ -175,10 +174,6 @@ func (b *behindSession) Overlay(refs *rewrite.References, table *schema.Table, d
 // Keys returns the rows to which the statement limits a table.
 func (b *behindSession) Keys(refs *rewrite.References) rewrite.Keys {
 	s, st := b.session, b.statement
-	if s.hot == nil {
-		s.hot = &hotUpdate{}
-		s.hot.ticket = batcher.NewTicket(&s.hot.update, s.id, &s.ending)
-	}
 	if !st.whole || s.settings.obstacle == reasonSQLMode || s.scan(st, s.parsedUnder(st)) != "" {
 		return rewrite.Keys{}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
+	"github.com/hotrow/hotrow/batcher"
 	"github.com/hotrow/hotrow/internal/behind"
 	"github.com/hotrow/hotrow/internal/schema"
 	"github.com/hotrow/hotrow/internal/sqltext"
@@ -37,7 +38,7 @@ func (s *session) writeBehind(st *statement) (bool, error) {
 		return false, errSnapshotTooOld
 	case err != nil:
 		if st.rule != nil {
-			st.outcome, st.reason = outcomeQueued, reasonGaveUp
+			st.outcome, st.reason = outcomeQueued, batcher.ReasonGaveUp
 		}
 		return false, err
 	case rewritten != nil:

@@ -37,7 +37,9 @@ func (s *session) forward(st *statement) error {
 		return err
 	}
 	head, replaces := st.headWithTypes()
-	s.exchange = exchange{response: wire.ExpectFor(st.packet.Head, s.caps), statement: st}
+	x := s.expect(st.packet.Head[0])
+	x.statement = st
+	x.response.NoteRequest(st.packet.Head)
 	s.dispatch()
 	if head != nil {
 		return s.up.PassWithHead(replaces, head)

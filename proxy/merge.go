@@ -86,7 +86,7 @@ func (s *session) takeTurn(st *statement) (batcher.Outcome, error) {
 	switch {
 	case err != nil:
 		s.hot, st.update = nil, nil // a flush may still be reading them
-		st.outcome, st.reason = outcomeQueued, reasonGaveUp
+		st.outcome, st.reason = outcomeQueued, batcher.ReasonGaveUp
 	case outcome.Turn == batcher.Unknown:
 		err = errOutcomeUnknown // as when a direct connection is lost during COMMIT
 	case outcome.Turn == batcher.Pass:

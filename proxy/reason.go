@@ -20,5 +20,4 @@ const (
 	reasonRefused         rewrite.Reason = "refused"
 	reasonWarning         rewrite.Reason = "warning"
 	reasonQueueFull       rewrite.Reason = "queue_full"
-	reasonGaveUp          rewrite.Reason = "gave_up"
 )

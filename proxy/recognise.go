@@ -82,10 +82,6 @@ func (s *session) bind(st *statement, parsedUnder *settings) rewrite.Reason {
 	if table == nil {
 		return reasonUnavailable
 	}
-	if s.hot == nil {
-		s.hot = &hotUpdate{}
-		s.hot.ticket = batcher.NewTicket(&s.hot.update, s.id, &s.ending)
-	}
 	if reason := s.scan(st, parsedUnder); reason != "" {
 		return reason
 	}
@@ -101,6 +97,10 @@ func (s *session) bind(st *statement, parsedUnder *settings) rewrite.Reason {
 
 // scan sets the statement's template, and leaves its values in s.hot.scanned.
 func (s *session) scan(st *statement, parsedUnder *settings) rewrite.Reason {
+	if s.hot == nil {
+		s.hot = &hotUpdate{}
+		s.hot.ticket = batcher.NewTicket(&s.hot.update, s.id, &s.ending)
+	}
 	hot, known := s.hot, st.prepared
 	if known == nil {
 		if reason := hot.scanned.Scan(st.sql, &parsedUnder.Settings); reason != "" {

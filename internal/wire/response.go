@@ -79,14 +79,12 @@ func Expect(command byte, caps Capabilities) Response {
 	return r
 }
 
-// ExpectFor is Expect for a client's own command, which may ask for a cursor.
-func ExpectFor(payload []byte, caps Capabilities) Response {
-	r := Expect(payload[0], caps)
+// NoteRequest takes the start of a client's own command, which may ask for a cursor.
+func (r *Response) NoteRequest(payload []byte) {
 	if r.command == mysql.COM_STMT_EXECUTE {
-		execute, _ := ParseExecute(payload, 0, caps) // if it is malformed, an error follows
+		execute, _ := ParseExecute(payload, 0, r.caps) // if it is malformed, an error follows
 		r.cursorAsked = execute.Cursor
 	}
-	return r
 }
 
 // Done reports whether no more packets belong to the response.

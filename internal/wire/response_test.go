@@ -88,7 +88,8 @@ func TestResponsesEndAtTheirLastPacket(t *testing.T) {
 
 func TestOnlyACursorThatWasAskedForEndsAResponse(t *testing.T) {
 	for flags, want := range map[string]bool{"\x00": false, "\x01": true, "\x08": false, "\x09": true} {
-		r := ExpectFor([]byte("\x17\x07\x00\x00\x00"+flags+"\x01\x00\x00\x00"), 0)
+		r := Expect(mysql.COM_STMT_EXECUTE, 0)
+		r.NoteRequest([]byte("\x17\x07\x00\x00\x00" + flags + "\x01\x00\x00\x00"))
 		if feed(t, &r, "\x01", column, eofCursor); r.Done() != want {
 			t.Errorf("flags %q: done is %v", flags, r.Done())
 		}
