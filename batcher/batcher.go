@@ -25,16 +25,15 @@ import (
 
 // Batcher holds what the lanes of all rules share.
 type Batcher struct {
-	pool   *backend.Pool
 	limits rules.Limits
 	log    *slog.Logger
 	// waitSlots bounds the flushes that wait for a lock, so that they leave connections for the rest.
 	waitSlots chan struct{}
 }
 
-// New returns a Batcher that flushes on the pool's connections.
+// New returns a Batcher for rules that share a pool.
 func New(pool *backend.Pool, limits rules.Limits, log *slog.Logger) *Batcher {
-	return &Batcher{pool: pool, limits: limits, log: log, waitSlots: make(chan struct{}, max(1, pool.Size()/2))}
+	return &Batcher{limits: limits, log: log, waitSlots: make(chan struct{}, max(1, pool.Size()/2))}
 }
 
 // Lane returns empty queues for the rows of one rule. The detour may be nil.

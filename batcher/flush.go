@@ -11,6 +11,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"github.com/hotrow/hotrow/internal/backend"
+	"github.com/hotrow/hotrow/internal/safely"
 	"github.com/hotrow/hotrow/internal/schema"
 	"github.com/hotrow/hotrow/rewrite"
 )
@@ -41,6 +42,7 @@ type flush struct {
 	table   *schema.Table
 	batch   *rewrite.Batch
 	started time.Time
+	gtid    string
 	begun   bool // the detour left a transaction open
 }
 
@@ -95,13 +97,22 @@ func (l *Lane) flush(rows []*row, waits bool) {
 var errLinkLost = errors.New("lost the connection before the rows were locked")
 
 func (f *flush) attempt() error {
-	pool := f.lane.batcher.pool
+	pool := f.lane.entry.Pool
 	conn, err := pool.Get()
 	f.enlist()
 	if err != nil {
 		return err
 	}
 	defer pool.Put(conn)
+	if !safely.Run(f.lane.log, func() { err = f.run(conn) }) {
+		conn.Discard()
+		return backend.ErrCommitUnknown
+	}
+	f.gtid = conn.GTID
+	return err
+}
+
+func (f *flush) run(conn *backend.Conn) error {
 	if f.table == nil {
 		return errSchemaChanged
 	}
@@ -185,7 +196,7 @@ func (f *flush) lock(conn *backend.Conn) error {
 		}
 		statements = append(statements, sql)
 	}
-	statements = append(statements, backend.ReadOnlySQL)
+	statements = append(statements, backend.GrantsSQL, backend.ReadOnlySQL)
 	results, err := conn.Run(append(statements, schema.FingerprintSQL(f.table.Schema, f.table.Name)...)...)
 	if err != nil {
 		return err
@@ -193,7 +204,9 @@ func (f *flush) lock(conn *backend.Conn) error {
 	if err := conn.CheckWritable(results[len(statements)-1]); err != nil {
 		return err
 	}
-	if schema.Fingerprint(results[len(statements):]) != f.table.Fingerprint {
+	// Without its grants, hotrow's account would be shown no triggers.
+	grants, err := conn.Grants(results[len(statements)-2])
+	if err != nil || grants != f.table.Grants || schema.Fingerprint(results[len(statements):]) != f.table.Fingerprint {
 		return errSchemaChanged
 	}
 	for i, p := range locking {

@@ -127,7 +127,7 @@ func (f *flush) settle(err error) {
 		turn = Unknown
 	}
 	for i := range answered {
-		answered[i].ticket.outcome <- Outcome{Turn: turn, Verdict: answered[i].verdict}
+		answered[i].ticket.outcome <- Outcome{Turn: turn, Verdict: answered[i].verdict, GTID: f.gtid}
 	}
 }
 

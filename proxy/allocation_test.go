@@ -26,8 +26,8 @@ func packetToQueue(t testing.TB) func() {
 	server, err := New(config, metrics.New(), slog.New(slog.DiscardHandler))
 	harness.Must(t, err)
 	t.Cleanup(server.pool.CloseIdle)
-	r, err := server.ruleFor(&config.Rules[0], &ruleSet{})
-	harness.Must(t, err)
+	r := server.ruleFor(&config.Rules[0], &ruleSet{})
+	harness.Must(t, r.Load())
 	r.lane = server.batcher.Lane(r.Entry, nil)
 	server.rules.Store(&ruleSet{rules: []*rule{r}})
 

@@ -80,12 +80,17 @@ func (s *session) fail(st *statement, failure *mysql.MyError) error {
 	if err := s.dropLongData(st); err != nil {
 		return err
 	}
+	if failure == errLockTimeout && s.settings.rollbackOnTimeout && !s.autocommits() {
+		if _, err := s.query(rollbackSQL); err != nil {
+			return err
+		}
+	}
 	message := failure.Message[:min(len(failure.Message), maxSignalMessage)]
 	signal := fmt.Sprintf("SIGNAL SQLSTATE %s SET MYSQL_ERRNO=%d, MESSAGE_TEXT=%s", sqltext.Text(failure.State), failure.Code, sqltext.Text(message))
 	if _, err := s.query(signal); err != nil && !errors.As(err, new(*mysql.MyError)) {
 		return err
 	}
-	s.diagnostics.owed = false
+	s.diagnostics.owed, s.diagnostics.lastRowCount = false, -1
 	seq := byte(1)
 	if !st.replayed {
 		var err error

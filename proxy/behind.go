@@ -30,20 +30,22 @@ type behindServer struct {
 // An instance that writes nothing behind can do without the directory.
 func (s *Server) startBehind(ctx context.Context) error {
 	b := &s.behind
-	b.options = behind.Options{Dir: s.config.StateDir, Pool: s.pool, Metrics: behind.NewMetrics(s.metrics), Log: s.log}
+	b.options = behind.Options{Dir: s.config.StateDir, Pool: s.pool, Graph: s.graph, Metrics: behind.NewMetrics(s.metrics), Log: s.log}
 	if b.lock, b.lockErr = journal.Lock(b.options.Dir); b.lockErr != nil {
-		if slices.ContainsFunc(s.config.Rules, func(r rules.Rule) bool { return behind.Wants(&r) }) {
+		inUse := errors.Is(b.lockErr, journal.ErrLocked)
+		if inUse && slices.ContainsFunc(s.config.Rules, func(r rules.Rule) bool { return behind.Wants(&r) }) || !inUse && behind.HasJournal(b.options.Dir) {
 			return b.lockErr
 		}
 		s.log.Warn("hotrow drain, ack: journal and ack: memory are not available", "error", b.lockErr)
 		return nil
 	}
-	_, err := behind.Replay(ctx, b.options, s.config.Rules, false)
-	if err == nil {
-		b.stopDrains, err = behind.ListenForDrains(b.options.Dir, s.Drain)
-	}
-	if err != nil {
+	if _, err := behind.Replay(ctx, b.options, s.config.Rules, false); err != nil {
 		return errors.Join(err, b.lock.Close())
+	}
+	var err error
+	if b.stopDrains, err = behind.ListenForDrains(b.options.Dir, s.Drain); err != nil {
+		s.log.Error("hotrow drain is not available", "error", err)
+		b.stopDrains = func() error { return nil }
 	}
 	return nil
 }
@@ -54,8 +56,12 @@ func (s *Server) adoptBehind(next *ruleSet) error {
 	if b.store.Load() != nil || !slices.ContainsFunc(next.rules, func(r *rule) bool { return behind.Wants(r.Rule) }) {
 		return nil
 	}
-	if b.lockErr != nil {
+	if errors.Is(b.lockErr, journal.ErrLocked) {
 		return b.lockErr
+	}
+	if b.lockErr != nil {
+		s.log.Error("cannot use state_dir, so updates wait for their commit until a restart", "error", b.lockErr)
+		return nil
 	}
 	store, err := behind.Open(b.options)
 	b.store.Store(store)

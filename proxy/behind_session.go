@@ -11,9 +11,6 @@ import (
 	"github.com/hotrow/hotrow/rewrite"
 )
 
-// defaultLockWait is the server's default innodb_lock_wait_timeout.
-const defaultLockWait = 50 * time.Second
-
 // behindSession is a session's part in writing behind. It is the behind.Session of its client.
 type behindSession struct {
 	session *session
@@ -27,9 +24,6 @@ type behindSession struct {
 	// Of the statement in hand.
 	statement *statement
 	described behind.Statement
-	reach     rewrite.Reach
-	giveUpAt  time.Time
-	defines   bool
 	locks     bool // it is LOCK TABLES
 }
 
@@ -46,35 +40,14 @@ type positionProof struct {
 }
 
 // Await waits for a flush as the server would for a lock.
-func (b *behindSession) Await(ready <-chan struct{}) error {
-	s := b.session
-	if b.giveUpAt.IsZero() {
-		select {
-		case <-s.interrupted: // meant for an earlier statement
-		default:
-		}
-		if !readsLastStatement(b.statement) {
-			if err := s.readSettings(); err != nil {
-				return err
-			}
-		}
-		b.giveUpAt = time.Now().Add(cmp.Or(s.settings.lockWait, defaultLockWait))
-	}
-	for time.Now().Before(b.giveUpAt) {
-		select {
-		case <-ready:
-			return nil
-		case <-s.gone:
-			return errGone
-		case <-s.interrupted:
-			return errInterrupted
-		case now := <-time.After(min(time.Until(b.giveUpAt), s.settings.pingInterval())):
-			if err := s.keepAlive(now); err != nil {
-				return err
-			}
-		}
-	}
-	return errLockTimeout
+func (b *behindSession) Await(ready <-chan struct{}) error { return b.session.waitForLock(ready) }
+
+// ChecksSnapshot reports whether innodb_snapshot_isolation is on.
+func (b *behindSession) ChecksSnapshot() bool { return b.session.settings.checksSnapshot }
+
+// ReadOnlyError returns the error that a read-only server has for the statement, if any.
+func (b *behindSession) ReadOnlyError(table *schema.Table) error {
+	return b.session.readOnlyError(b.statement, table)
 }
 
 // followIsolation notes a statement that may change the isolation level.

@@ -1,16 +1,13 @@
 package proxy
 
 import (
-	"bytes"
 	"errors"
 	"strings"
-	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"github.com/hotrow/hotrow/batcher"
 	"github.com/hotrow/hotrow/internal/behind"
-	"github.com/hotrow/hotrow/internal/schema"
 	"github.com/hotrow/hotrow/internal/sqltext"
 	"github.com/hotrow/hotrow/rewrite"
 )
@@ -57,7 +54,7 @@ func (s *session) behindFor(st *statement) *behindSession {
 	if b.client == nil {
 		b.session, b.store, b.client = s, store, store.NewClient(b)
 	}
-	b.statement, b.giveUpAt = st, time.Time{}
+	b.statement = st
 	return b
 }
 
@@ -77,7 +74,7 @@ func (b *behindSession) acknowledge() (bool, error) {
 	if !taken {
 		return false, err
 	}
-	st.outcome = outcomeMerged
+	st.outcome, s.diagnostics.gtidPending = outcomeMerged, s.mariaDB
 	return true, s.answerVerdict(st, rewrite.Verdict{Matched: true, Changed: true, InsertID: insertID})
 }
 
@@ -88,31 +85,33 @@ func (b *behindSession) merges() bool {
 // order puts the statement behind what is pending, or returns other SQL that sees it.
 func (b *behindSession) order() ([]byte, error) {
 	s, st := b.session, b.statement
+	if !s.autocommits() && mayUseTables(st) && !readsLastStatement(st) {
+		if err := b.beforeTransaction(); err != nil {
+			return nil, err
+		}
+	}
 	if b.merges() && !st.update.IsUpsert() {
 		return nil, b.client.BeforeUpdate(b.describeStatement())
 	}
-	if st.Verb == sqltext.Opaque || st.Verb == sqltext.Define || st.Verb == sqltext.Lock || !hasWholeText(st) {
-		return nil, b.beforeAnything()
+	reach, err := s.reachOf(st)
+	if err != nil {
+		return nil, err
 	}
-	// What was last known will do for the many statements that name no table however they are read.
-	b.reach.Scan(st.sql, s.parsedUnder(st).Syntax)
-	if !s.settings.current && (len(b.reach.Tables) > 0 || bytes.ContainsAny(st.sql, `"\`)) {
-		if readsLastStatement(st) {
-			return nil, b.beforeAnything()
-		}
-		if err := s.readSettings(); err != nil {
-			return nil, err
-		}
-		b.reach.Scan(st.sql, s.parsedUnder(st).Syntax)
-	}
-	unread := b.reach.Anything || !b.isReadable() || len(b.reach.Tables) > 0 && readsLastStatement(st)
+	turnsReadOnly := st.Verb == sqltext.Configure && sqltext.Mentions(st.sql, "READ_ONLY") && sqltext.Mentions(st.sql, "GLOBAL")
+	unread := st.Verb == sqltext.Opaque || st.Verb == sqltext.Define || st.Verb == sqltext.Lock || turnsReadOnly ||
+		reach.Anything || reach.Loose || reach.Broken || reach.Several
 	if unread {
-		if err := b.beforeAnything(); err != nil {
+		// Alone in its transaction, it can leave no snapshot behind that lacks what it does not reach.
+		known := !reach.Anything && !reach.Broken && !reach.Unseen && !turnsReadOnly && st.Verb != sqltext.Lock && !reach.Mentions("FLUSH")
+		if err := b.beforeAnything(known && s.autocommits() && !reach.Begins); err != nil {
 			return nil, err
 		}
 	}
 	switch {
 	case st.Verb == sqltext.Begin && sqltext.Mentions(st.sql, "CONSISTENT"):
+		if err := b.beforeTransaction(); err != nil {
+			return nil, err
+		}
 		return nil, b.client.BeforeSnapshot()
 	case !unread && st.Verb == sqltext.Inspect && !s.autocommits() && inspectsTables(st):
 		return nil, b.client.BeforePossibleSnapshot()
@@ -121,6 +120,17 @@ func (b *behindSession) order() ([]byte, error) {
 	default:
 		return b.client.Before(b.describeStatement())
 	}
+}
+
+func (b *behindSession) beforeTransaction() error {
+	s, st := b.session, b.statement
+	if !s.mariaDB || st.Verb == sqltext.Configure || st.Verb == sqltext.Select && readsVariablesOnly(st.sql) {
+		return nil
+	}
+	if err := s.readSettings(); err != nil {
+		return err
+	}
+	return b.client.BeforeTransaction()
 }
 
 // inspectsTables tells EXPLAIN and SHOW COLUMNS from the likes of SHOW WARNINGS, which a hidden query would spoil.
@@ -132,26 +142,6 @@ func inspectsTables(st *statement) bool {
 	return !l.Next().IsAny("WARNINGS", "ERRORS", "COUNT", "VARIABLES", "STATUS", "SESSION", "LOCAL", "GLOBAL")
 }
 
-func hasWholeText(st *statement) bool { return st.whole || st.prepared != nil && st.prepared.whole }
-
-// readsLastStatement reports whether a hidden query would change the statement's result.
-func readsLastStatement(st *statement) bool {
-	return sqltext.Mentions(st.sql, "ROW_COUNT(") || sqltext.Mentions(st.sql, "FOUND_ROWS(")
-}
-
-// isReadable reports whether the statement's tokens and names are as hotrow reads them.
-func (b *behindSession) isReadable() bool {
-	s, st := b.session, b.statement
-	if known := st.prepared; known != nil && known.dialect != s.dialect && known.dialect.settings == nil {
-		return len(b.reach.Tables) == 0
-	}
-	return s.parsedUnder(st).Repertoire != schema.NoCharacters || isASCII(st.sql)
-}
-
-func isASCII(text []byte) bool {
-	return !bytes.ContainsFunc(text, func(r rune) bool { return r > '\x7f' })
-}
-
 func (b *behindSession) describeStatement() *behind.Statement {
 	s, st := b.session, b.statement
 	under := s.parsedUnder(st)
@@ -159,7 +149,7 @@ func (b *behindSession) describeStatement() *behind.Statement {
 		b.described.Schema = string(under.schema)
 	}
 	b.described = behind.Statement{
-		SQL: st.sql, Syntax: under.Syntax, Schema: b.described.Schema, Reach: &b.reach, Merges: b.merges(), Transactional: !s.autocommits(),
+		SQL: st.sql, Syntax: under.Syntax, Schema: b.described.Schema, Reach: s.reach, Merges: b.merges(), Transactional: !s.autocommits(),
 	}
 	if s.settings.current && st.rule != nil && behind.Wants(st.rule.Rule) || b.merges() {
 		b.described.Update = st.update
@@ -168,10 +158,10 @@ func (b *behindSession) describeStatement() *behind.Statement {
 }
 
 // beforeAnything is for a statement of which only a few words can be trusted.
-func (b *behindSession) beforeAnything() error {
+func (b *behindSession) beforeAnything(onlyReached bool) error {
 	st := b.statement
 	mentions := func(word string) bool { return sqltext.Mentions(st.sql, word) }
-	if commitsFirst := st.Verb == sqltext.Define || st.Verb == sqltext.Begin || st.Verb == sqltext.Commit; !commitsFirst && mentions("SELECT") {
+	if commitsFirst := st.Verb == sqltext.Define || st.Verb == sqltext.Begin || st.Verb == sqltext.Commit; !commitsFirst {
 		if err := b.client.CheckSnapshot(b.describeStatement()); err != nil {
 			return err
 		}
@@ -185,8 +175,10 @@ func (b *behindSession) beforeAnything() error {
 	case first.Is("UNLOCK"):
 		b.client.KeepHolds(false)
 	}
-	b.defines = st.Verb == sqltext.Define || mentions("CREATE") || mentions("ALTER") || mentions("RENAME")
 	b.shadowed = b.shadowed || mentions("TEMPORARY") && b.store.IsMentioned(func(name string) bool { return mentions(strings.ToUpper(name)) })
+	if onlyReached {
+		return b.client.BeforeOpaque(b.session.reach)
+	}
 	return b.client.BeforeAnything()
 }
 
@@ -203,13 +195,9 @@ func (s *session) behindEnded(st *statement, errorCode uint16) {
 	// An error has no status flags, and a statement that fails may leave a transaction with locks.
 	open := s.inTransaction() || errorCode != 0 && errorCode != mysql.ER_LOCK_DEADLOCK && !s.autocommits()
 	b.isolation.endStatement(open, st.Verb != sqltext.Configure && st.Verb != sqltext.SetAutocommit && st.Verb != sqltext.Inspect &&
-		(st.Verb != sqltext.Select || len(b.reach.Tables) > 0))
+		(st.Verb != sqltext.Select || st.reached && len(s.reach.Uses) > 0))
 	if b.client == nil {
 		return
-	}
-	if b.defines {
-		b.defines = false
-		b.store.ForgetDefinitions()
 	}
 	if b.locks && errorCode == 0 { // without autocommit it ends one transaction and begins the next, and no flag shows that
 		s.behindTransactionEnded()

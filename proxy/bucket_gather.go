@@ -74,6 +74,11 @@ func (s *session) gather(t reachedTable, n need) error {
 		}
 	}
 	err := t.Unsplit(view, n.where)
+	if errors.Is(err, backend.ErrReadOnly) {
+		if err := s.readOnlyError(&s.statement, view.Layout.Table); err != nil {
+			return err
+		}
+	}
 	if err != nil {
 		s.server.log.Warn("cannot fold buckets for a statement", "rule", t.Schema+"."+t.Name, "error", err)
 	} else if mustShow {
@@ -90,7 +95,7 @@ func (s *session) gatherInTransaction(t reachedTable, n need, mustShow bool) err
 			return err
 		}
 	}
-	if err := t.Gather(view, n.where, s.runHidden); errors.Is(err, bucket.ErrUnknown) {
+	if err := t.Gather(view, n.where, s.runHidden, t.Run); errors.Is(err, bucket.ErrUnknown) {
 		return bucketError(err)
 	} else if err != nil {
 		return err
@@ -185,16 +190,16 @@ func (s *session) isStale(layout *bucket.Layout) (bool, error) {
 	return code == mysql.ER_BAD_FIELD_ERROR || code == mysql.ER_WRONG_NUMBER_OF_COLUMNS_IN_SELECT, unlessRefused(err)
 }
 
-// access is whether a client can read a table together with its side table.
-type access uint8
+// permission is whether a client can read a table together with its side table.
+type permission uint8
 
 const (
-	denied   access = iota
-	shadowed        // its name means a temporary table
+	denied   permission = iota
+	shadowed            // its name means a temporary table
 	granted
 )
 
-func (s *session) accessTo(t reachedTable) (access, error) {
+func (s *session) accessTo(t reachedTable) (permission, error) {
 	b, layout := &s.buckets, t.view().Layout
 	if slices.Contains(b.granted, layout) {
 		return granted, nil

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/hotrow/hotrow/internal/bucket"
 	"github.com/hotrow/hotrow/internal/sqltext"
 	"github.com/hotrow/hotrow/rewrite"
 )
@@ -70,7 +69,7 @@ func (s *session) leavesBucketsAlone(st *statement) bool {
 	}
 	l := sqltext.NewLexer(st.sql, sqltext.Syntax{})
 	dropsTemporary := l.Next().Is("DROP") && l.Next().Is("TEMPORARY")
-	return (plainInsert || dropsTemporary || st.Verb == sqltext.Inspect || st.Verb == sqltext.Savepoint) && !s.holdsSeveral(st)
+	return (plainInsert || dropsTemporary || st.Verb == sqltext.Inspect) && !s.holdsSeveral(st)
 }
 
 func (s *session) updateRow(st *statement, t reachedTable) (bool, error) {
@@ -90,11 +89,23 @@ func (s *session) meetSplitRows(st *statement, t reachedTable, rewritten []byte)
 	if layout == nil {
 		return nil, bucketError(t.unknown)
 	}
-	if s.hidesTables(st) || s.buckets.does.dumps || !hasWholeText(st) {
+	reach, err := s.reachOf(st)
+	if err != nil {
+		return nil, err
+	}
+	if reach.Anything || s.buckets.does.dumps || !hasWholeText(st) {
 		return rewritten, s.gatherAgain(st, t, need{reads: true, commits: true})
 	}
 	if t.indirect {
-		return rewritten, s.gatherAgain(st, t, s.needOf(st, "", false))
+		n := s.needOf(st, "", false)
+		n.reads = n.reads && !t.presumed // or traffic that has nothing to do with the table would be restarted
+		return rewritten, s.gatherAgain(st, t, n)
+	}
+	if st.Verb == sqltext.Update && len(reach.Uses) == 1 && !reach.Loose && !reach.Broken && !reach.Several && layout.Ignores(&reach.Scan) {
+		where := s.rowOf(st, layout.Table)
+		s.touchAgain(t, where)
+		s.noteWritten(t, where)
+		return rewritten, nil
 	}
 	if err := s.readSettings(); err != nil {
 		return nil, err
@@ -111,7 +122,7 @@ func (s *session) meetSplitRows(st *statement, t reachedTable, rewritten []byte)
 	if !references.Found {
 		return rewritten, nil
 	}
-	where := s.rowOf(st, layout)
+	where := s.rowOf(st, layout.Table)
 	switch {
 	case t.unknown == nil && !t.view().SplitSince(where, s.buckets.since()):
 		return rewritten, nil
@@ -148,23 +159,6 @@ func (s *session) needOf(st *statement, where string, locks bool) need {
 	default: // FOR UPDATE does not reach subqueries
 		return need{where: where, reads: !writes && (!locks || countWords(st.sql, "SELECT") > 1), plain: !writes && !locks}
 	}
-}
-
-// rowOf returns the key of the only row that a statement can use, or "".
-func (s *session) rowOf(st *statement, layout *bucket.Layout) string {
-	b, settings := &s.buckets, &s.parsedUnder(st).Settings
-	if !st.whole || b.scanned.Scan(st.sql, settings) != "" {
-		return ""
-	}
-	bound := &b.scanned
-	if st.prepared != nil {
-		if s.parsedUnder(st).Repertoire != s.settings.Repertoire || b.params.Decode(&st.execute, st.prepared.types) != nil {
-			return ""
-		}
-		bound = &rewrite.Statement{}
-		bound.Fill(&b.scanned, b.params.Values)
-	}
-	return s.server.shapes.Template(b.scanned.Shape).Row(layout.Table, bound.Values, settings)
 }
 
 // inBuckets returns the transaction's bucket writes that a key text may pick.

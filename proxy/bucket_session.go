@@ -8,9 +8,10 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
+	"github.com/hotrow/hotrow/internal/backend"
 	"github.com/hotrow/hotrow/internal/bucket"
+	"github.com/hotrow/hotrow/internal/catalog"
 	"github.com/hotrow/hotrow/internal/sqltext"
-	"github.com/hotrow/hotrow/internal/wire"
 	"github.com/hotrow/hotrow/rewrite"
 )
 
@@ -29,9 +30,6 @@ type bucketSession struct {
 
 	transaction bucketTransaction
 	granted     []*bucket.Layout // side tables that the client was seen to have access to
-
-	scanned rewrite.Statement
-	params  wire.Params
 }
 
 // reachedTable is a table with a side table that the statement in hand may use.
@@ -39,7 +37,8 @@ type reachedTable struct {
 	*bucket.Table
 	held     *bucket.Held[*bucket.View]
 	unknown  error // any row may be split
-	indirect bool  // by a view, a trigger or a cascade
+	indirect bool  // by a view, a trigger, a routine or a cascade
+	presumed bool  // only because hotrow cannot see where the statement leads
 }
 
 func (r reachedTable) view() *bucket.View { return r.held.Value }
@@ -55,8 +54,9 @@ type conduct struct {
 
 type bucketTransaction struct {
 	conduct
-	watched bool // from its start
-	visits  []tableVisit
+	watched    bool // from its start
+	committing bool
+	visits     []tableVisit
 	// written are rows whose latest version it may see beside buckets from its snapshot.
 	written []writtenRow
 	frozen  []reachedTable // for a dump
@@ -96,22 +96,71 @@ func (s *session) holdBuckets(st *statement) error {
 			t.conduct = conduct{locks: true, snapshotAt: time.Now()}
 		}
 	}
-	opaque := s.hidesTables(st)
 	dumps := st.Verb == sqltext.Begin && bytes.Contains(st.sql, []byte("/*!"))
-	for _, t := range b.tables.Value {
-		indirect := st.Verb != sqltext.Inspect && t.ReachedBy(st.sql)
-		if opaque || dumps || indirect || rewrite.MayName(st.sql, t.Name) {
-			held, err := t.Hold(st.Verb != sqltext.Select)
-			b.reached = append(b.reached, reachedTable{t, held, err, indirect})
-		}
+	b.transaction.committing = s.autocommits() || st.Verb == sqltext.Commit || st.Verb == sqltext.SetAutocommit
+	if err := s.reachBuckets(st, dumps); err != nil {
+		return err
 	}
 	b.does = s.conductOf(st)
 	b.does.dumps = dumps
 	s.visitRow(st)
-	if i := slices.IndexFunc(b.reached, func(r reachedTable) bool { return r.unknown != nil && st.rule != nil && r.is(st.rule) }); i >= 0 {
+	if i := slices.IndexFunc(b.reached, func(r reachedTable) bool { return r.unknown != nil && st.rule != nil && r.is(st.rule) }); i >= 0 && st.reason == "" {
 		return bucketError(b.reached[i].unknown) // a batch would not know either
 	}
 	return nil
+}
+
+func (s *session) reachBuckets(st *statement, dumps bool) error {
+	b := &s.buckets
+	if !dumps && !mayUseTables(st) {
+		return nil
+	}
+	// A statement that could be merged uses its own table alone.
+	plain := st.update != nil && st.reason == "" && s.settings.current
+	var reach *catalog.Reach
+	if !plain {
+		var err error
+		if reach, err = s.reachOf(st); err != nil {
+			return err
+		}
+	}
+	for _, t := range b.tables.Value {
+		r := reachedTable{Table: t}
+		named := plain && r.is(st.rule) || dumps
+		if !plain {
+			route := reach.To(t.Schema, t.Name)
+			named, r.indirect = named || route.Named > 0, route.Writes || slices.ContainsFunc(t.CounterNames(), route.ReadsColumn)
+			r.presumed = !named && !r.indirect && (reach.Unseen || reach.Anything)
+			r.indirect = r.indirect || reach.Unseen || reach.Anything
+		}
+		if !named && !r.indirect {
+			continue
+		}
+		r.held, r.unknown = t.Hold(st.Verb != sqltext.Select)
+		b.reached = append(b.reached, r)
+		if whole, err := s.isSurelyWhole(st, r); err != nil {
+			return err
+		} else if whole {
+			r.held.Release()
+			b.reached = b.reached[:len(b.reached)-1]
+		}
+	}
+	return nil
+}
+
+// isSurelyWhole asks the client's connection what hotrow's own cannot tell.
+func (s *session) isSurelyWhole(st *statement, t reachedTable) (bool, error) {
+	if t.unknown == nil {
+		return false, nil
+	}
+	// A write must not begin the transaction's snapshot, and a read needs to know what that shows.
+	locking := !s.autocommits() && (st.Verb != sqltext.Select || s.reach.Locks)
+	rows, err := s.queryRows(t.ProbeSQL(locking))
+	s.transaction.touched = s.transaction.touched || !s.autocommits()
+	if err == nil {
+		return len(rows) == 0, nil
+	}
+	return backend.ErrorCode(err) == mysql.ER_NO_SUCH_TABLE || t.presumed && !t.view().Split(""), unlessRefused(err)
 }
 
 func (r reachedTable) is(ruled *rule) bool {
@@ -120,18 +169,6 @@ func (r reachedTable) is(ruled *rule) bool {
 
 func (s *session) holdsSeveral(st *statement) bool {
 	return s.multiStatements && st.prepared == nil && mayHoldSeveral(st)
-}
-
-// hidesTables reports whether a statement may use tables that its text, as far as hotrow has it, does not name.
-func (s *session) hidesTables(st *statement) bool {
-	switch {
-	case !hasWholeText(st): // a long list of rows is the common case
-		return st.Verb != sqltext.Insert || sqltext.Mentions(st.sql, "SELECT")
-	case st.Verb == sqltext.Opaque:
-		return sqltext.Mentions(st.sql, "CALL") || sqltext.Mentions(st.sql, "EXECUTE")
-	default:
-		return s.holdsSeveral(st) && (countWords(st.sql, "CALL") > 0 || countWords(st.sql, "EXECUTE") > 0)
-	}
 }
 
 // countWords also counts what is in strings and comments, and so needs no knowledge of quoting.
@@ -250,7 +287,7 @@ func (s *session) noteConduct(st *statement) {
 func (s *session) bucketsTransactionEnded() {
 	t := &s.buckets.transaction
 	for _, v := range t.visits {
-		v.End()
+		v.End(t.committing)
 	}
 	for _, r := range t.frozen {
 		r.held.Release()

@@ -51,7 +51,7 @@ func (s *session) updateSplitRow(st *statement, t reachedTable) (bool, error) {
 
 func (s *session) updateBaseRow(st *statement, t reachedTable) (bool, error) {
 	layout, change := t.view().Layout, s.buckets.change
-	affected, err := s.execHidden(layout.BaseSQL(change))
+	affected, err := s.buckets.visit.WriteBase(layout, change, s.execHidden)
 	switch {
 	case isDenied(err):
 		return false, nil

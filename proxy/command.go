@@ -78,6 +78,7 @@ func (s *session) reset(command byte) error {
 	return s.relay(command, func(*wire.Response) {
 		s.resetBehind()
 		s.resetBuckets()
+		s.holds.close()
 	})
 }
 

@@ -2,11 +2,11 @@ package proxy
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
+	"github.com/hotrow/hotrow/internal/backend"
 	"github.com/hotrow/hotrow/internal/sqltext"
 	"github.com/hotrow/hotrow/internal/wire"
 	"github.com/hotrow/hotrow/rewrite"
@@ -30,10 +30,30 @@ type diagnostics struct {
 
 	// countsUpserts means that the client reads ROW_COUNT() after an upsert, which only the server can always answer.
 	countsUpserts bool
+
+	lastRowCount int64 // of the client's last statement, whoever answered it
+
+	// On MariaDB: the commit that held the client's last merged change, unless a later one is pending.
+	gtid        string
+	gtidPending bool
+	// showsGTID means that the client reads last_gtid in a way that only the server can answer.
+	showsGTID bool
+}
+
+func (d *diagnostics) noteReply(response *wire.Response) {
+	if d.lastRowCount = int64(response.AffectedRows); response.HasRows || response.ErrorCode != 0 {
+		d.lastRowCount = -1
+	}
+}
+
+// readsLastStatement reports whether a hidden query would change the statement's result.
+func readsLastStatement(st *statement) bool {
+	return sqltext.MayCall(st.sql, "ROW_COUNT") || sqltext.MayCall(st.sql, "FOUND_ROWS")
 }
 
 func (d *diagnostics) owe(st *statement, ok wire.OK) {
 	d.owed, d.rowCount, d.warnings, d.warnedOf = true, ok.AffectedRows, ok.Warnings, nil
+	d.lastRowCount = int64(ok.AffectedRows)
 	if ok.Warnings > 0 {
 		d.warnedOf = st.template
 	}
@@ -42,6 +62,12 @@ func (d *diagnostics) owe(st *statement, ok wire.OK) {
 // restoreDiagnostics runs before a statement is forwarded. It reports whether it has forwarded it itself.
 func (s *session) restoreDiagnostics(st *statement) (bool, error) {
 	d := &s.diagnostics
+	if sql, err := s.withGTID(st, st.sql); sql != nil || err != nil {
+		if err != nil {
+			return false, err
+		}
+		return true, s.forwardRewritten(st, sql)
+	}
 	if !d.owed {
 		return false, nil
 	}
@@ -58,8 +84,8 @@ func (s *session) restoreDiagnostics(st *statement) (bool, error) {
 			}
 			return true, s.deliver(st, transcript)
 		}
-		if sql, replaced := withRowCount(st.sql, s.parsedUnder(st).Syntax, d.rowCount); replaced {
-			return true, s.forwardRewritten(st, sql)
+		if _, replaced := withRowCount(st.sql, s.parsedUnder(st).Syntax, d.lastRowCount); replaced {
+			return true, s.forwardRewritten(st, st.sql)
 		}
 	case !counts && d.warnedOf != nil && (st.Verb == sqltext.Inspect || sqltext.Mentions(st.sql, "WARNING_COUNT")):
 		_, err = s.describe(d.warnedOf.Shape)
@@ -81,7 +107,7 @@ func (s *session) dropOwedDiagnostics() error {
 		_, err = s.query(noRowsSQL)
 		d.stale = false
 	}
-	d.owed = false
+	d.owed, d.lastRowCount = false, 0
 	return unlessRefused(err)
 }
 
@@ -112,15 +138,52 @@ func diagnosticsAsSet(sql []byte, d *diagnostics) (string, bool) {
 	return "", false
 }
 
-// withRowCount puts a number in place of each ROW_COUNT(), since no harmless statement leaves it at 2.
-func withRowCount(sql []byte, syntax sqltext.Syntax, count uint64) (rewritten []byte, replaced bool) {
+// withRowCount puts a number in place of each ROW_COUNT(), for when no harmless statement could leave it so.
+func withRowCount(sql []byte, syntax sqltext.Syntax, count int64) (rewritten []byte, replaced bool) {
+	return replacing(sql, syntax, fmt.Sprintf("CAST(%d AS SIGNED)", count), func(first sqltext.Token, l *sqltext.Lexer) bool {
+		return first.IsName() && strings.EqualFold(string(first.Name()), "ROW_COUNT") && l.Next().Is("(") && l.Next().Is(")")
+	})
+}
+
+// withGTID returns nil unless the text reads a last_gtid that the client's connection does not have.
+func (s *session) withGTID(st *statement, sql []byte) ([]byte, error) {
+	d := &s.diagnostics
+	if d.gtid == "" && !d.gtidPending || !sqltext.Mentions(sql, "LAST_GTID") {
+		return nil, nil
+	}
+	if b := s.behindFor(st); b != nil && d.gtidPending {
+		flushed, err := b.client.FlushAll()
+		if err != nil {
+			return nil, err
+		}
+		d.gtid, d.gtidPending = backend.LaterGTID(d.gtid, flushed), false
+	}
+	// The connection may have committed something itself since.
+	later := fmt.Sprintf("IF(CONCAT(0,SUBSTRING_INDEX(@@last_gtid,'-',-1))>%d,@@last_gtid,%s)", backend.GTIDSequence(d.gtid), sqltext.Text(d.gtid))
+	sql, replaced := replacing(sql, s.parsedUnder(st).Syntax, later, func(first sqltext.Token, l *sqltext.Lexer) bool {
+		if !first.Is("@") || !l.Next().Is("@") {
+			return false
+		}
+		name := l.Next()
+		if name.IsAny("SESSION", "LOCAL") && l.Next().Is(".") {
+			name = l.Next()
+		}
+		return name.IsName() && strings.EqualFold(string(name.Name()), "last_gtid")
+	})
+	if !replaced || !s.canRewrite(st) || s.holdsSeveral(st) {
+		d.showsGTID = true
+		return nil, nil
+	}
+	return sql, nil
+}
+
+// replacing puts other text in place of each run of tokens that matches, in the first statement.
+func replacing(sql []byte, syntax sqltext.Syntax, text string, matches func(sqltext.Token, *sqltext.Lexer) bool) (rewritten []byte, replaced bool) {
 	l, copied := sqltext.NewLexer(sql, syntax), 0
 	for token := l.Next(); token.Kind != sqltext.End && !token.Is(";"); token = l.Next() {
-		if start := l.Offset() - len(token.Text); token.Is("ROW_COUNT") && l.Peek().Is("(") {
-			l.Next()
-			l.Next()
-			rewritten = append(strconv.AppendUint(append(append(rewritten, sql[copied:start]...), "CAST("...), count, 10), " AS SIGNED)"...)
-			copied = l.Offset()
+		if ahead := l; matches(token, &ahead) {
+			rewritten = append(append(rewritten, sql[copied:l.Offset()-len(token.Text)]...), text...)
+			l, copied = ahead, ahead.Offset()
 		}
 	}
 	return append(rewritten, sql[copied:]...), copied > 0

@@ -13,6 +13,7 @@ import (
 // effects are what a forwarded statement does to the session, read off its text while that is at hand.
 type effects struct {
 	altersTables bool
+	mayDefine    bool // a view, a trigger or a routine
 	plainBegin   bool
 	touches      bool // it becomes part of a transaction
 }
@@ -86,23 +87,39 @@ func (s *session) foresee(st *statement) error {
 	case sqltext.SetAutocommit:
 		st.effects.touches = false
 	case sqltext.Begin:
+		if err := s.readSettingsAhead(st); err != nil {
+			return err
+		}
 		st.effects.plainBegin = isPlain(st, "BEGIN", "START", "TRANSACTION", "WORK")
 	case sqltext.Define:
 		st.effects.altersTables = !sqltext.Mentions(st.sql, "TEMPORARY")
 	case sqltext.Configure, sqltext.Opaque:
+		st.effects.mayDefine = st.Verb == sqltext.Opaque && mentionsDDL(st)
 		if err := s.foreseeSettings(st); err != nil {
 			return err
 		}
 	}
 	// Whatever follows a semicolon could be any of the above.
 	if s.multiStatements && st.prepared == nil && st.Verb != sqltext.Opaque && mayHoldSeveral(st) {
-		st.effects = effects{touches: true}
+		st.effects = effects{touches: true, mayDefine: mentionsDDL(st)}
 		return s.foreseeSettings(st)
 	}
 	if !st.Verb.KeepsSettings() {
 		s.forgetSettings()
 	}
 	return nil
+}
+
+func mentionsDDL(st *statement) bool {
+	return sqltext.HasWord(st.sql, "CREATE") || sqltext.HasWord(st.sql, "ALTER") || sqltext.HasWord(st.sql, "RENAME")
+}
+
+// readSettingsAhead asks before a transaction opens, since inside one the question would show in its tracked state.
+func (s *session) readSettingsAhead(st *statement) error {
+	if !s.caps.Has(mysql.CLIENT_SESSION_TRACK) || !st.rules.optsIn || s.inTransaction() || readsLastStatement(st) {
+		return nil
+	}
+	return s.readSettings()
 }
 
 // mayHoldSeveral needs no knowledge of quoting: it looks for a semicolon with a letter after it.
@@ -117,6 +134,10 @@ func (s *session) forwarded(st *statement, response *wire.Response) {
 	if st.effects.altersTables {
 		s.server.rules.Load().invalidate()
 	}
+	if st.effects.altersTables || st.effects.mayDefine {
+		s.server.graph.Forget()
+	}
+	s.diagnostics.noteReply(response)
 	if st.Verb == sqltext.KillQuery && response.ErrorCode == 0 {
 		s.server.interrupt(st.ConnectionID)
 	}

@@ -3,12 +3,14 @@ package proxy
 import (
 	"bytes"
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"github.com/hotrow/hotrow/batcher"
 	"github.com/hotrow/hotrow/internal/backend"
+	"github.com/hotrow/hotrow/internal/hold"
 	"github.com/hotrow/hotrow/internal/sqltext"
 	"github.com/hotrow/hotrow/internal/wire"
 )
@@ -22,7 +24,7 @@ var errBrokenPromise = &mysql.MyError{
 // Its values are in session.hot, which nothing else uses until it is committed or released.
 type heldUpdate struct {
 	statement statement
-	promise   promise
+	promise   *hold.Entry
 	affected  uint64
 	closed    bool // the client has closed the prepared statement, which must outlive the hold
 }
@@ -42,19 +44,19 @@ func (s *session) hold(st *statement) (bool, error) {
 func (s *session) tryHold(st *statement) (bool, error) {
 	t := &s.transaction
 	if st.update == nil || st.reason != "" || !st.rule.Rule.MergeTransactions || st.rule.Rule.Observe ||
-		s.autocommits() || !t.fresh() || !s.settings.plainCommit {
+		s.autocommits() || !t.fresh() || !s.settings.plainCommit || st.update.Table().MissingSight != "" {
 		return false, nil
 	}
-	if t.firstUpdate = true; t.didMore || !st.rule.forecasts.isHot(st) {
+	if t.firstUpdate = true; t.didMore || !st.rule.ledger.IsHot(st.update) && st.rule.lane.Interval() == 0 {
 		return false, nil
 	}
 	if obstacle, err := s.obstacle(st); obstacle != "" || err != nil {
 		return false, err
 	}
-	promised, ok := st.rule.forecasts.promise(s.server.pool, st)
-	if !ok {
+	promised, err := s.promise(st)
+	if promised == nil {
 		st.reason = reasonNearLimit
-		return false, nil
+		return false, err
 	}
 	t.held = &heldUpdate{statement: *st, promise: promised, affected: s.affectedRows(st, promised.Verdict)}
 	t.held.statement.detach(s.caps)
@@ -127,6 +129,7 @@ func (s *session) commitHeld(commit *statement) error {
 	update.started = time.Now()
 	defer update.leaveRow(false)
 	t.lastMerged = true
+	held.promise.Run()
 	// A rule's own mode, or a reload since the hold, may need the statement to take another way.
 	if update.rules != commit.rules || !s.mayMergeHeld(update) || s.tryPass(update) {
 		update.reason = cmp.Or(update.reason, reasonUncontended)
@@ -147,7 +150,7 @@ func (s *session) commitHeld(commit *statement) error {
 		return s.commitForReal(commit)
 	}
 	if err == nil {
-		update.outcome = outcomeMerged
+		update.outcome, s.diagnostics.gtid = outcomeMerged, cmp.Or(outcome.GTID, s.diagnostics.gtid)
 		// An update that matched nothing changed nothing, so the transaction is as good as rolled back.
 		if !outcome.Verdict.Changed {
 			err = errBrokenPromise
@@ -163,7 +166,7 @@ func (s *session) commitHeld(commit *statement) error {
 
 // asRetryable reports a lock timeout as what it amounts to at COMMIT: a rolled-back transaction.
 func asRetryable(err error) error {
-	if code := backend.ErrorCode(err); code == mysql.ER_LOCK_WAIT_TIMEOUT || code == mysql.ER_QUERY_INTERRUPTED {
+	if backend.ErrorCode(err) == mysql.ER_LOCK_WAIT_TIMEOUT {
 		return errBrokenPromise
 	}
 	return err
@@ -174,6 +177,10 @@ func (s *session) commitForReal(commit *statement) error {
 	// The row's turn lasts until the lock is given up.
 	commit.passing, update.passing = update.passing, nil
 	if err := s.release(); err != nil {
+		if s.transaction.held != nil { // the server rolls back a COMMIT that fails
+			s.transaction.forwardRetry()
+			err = cmp.Or(s.dropHeld(), s.restart(err))
+		}
 		return err
 	}
 	s.transaction.lastMerged = true
@@ -213,11 +220,16 @@ func (s *session) release() error {
 		kept = transcript.ErrorCode == 0
 	}
 	if held != nil {
-		defer held.promise.end()
 		var err error
 		if kept {
 			kept, err = s.replay(held)
 		}
+		if code := backend.ErrorCode(err); code == mysql.ER_QUERY_INTERRUPTED || slices.Contains(readOnlyErrors, code) {
+			t.held = held // the error is the next statement's, and the transaction goes on
+			return err
+		}
+		held.promise.Ran()
+		s.holds.ofTransaction = append(s.holds.ofTransaction, held.promise)
 		if err = cmp.Or(err, s.closeHeld(held)); err != nil {
 			return err
 		}
@@ -227,12 +239,14 @@ func (s *session) release() error {
 	}
 	t.forwardRetry()
 	_, err := s.ask(mysql.COM_QUERY, wire.AppendCommand(nil, mysql.COM_QUERY, rollbackSQL, s.caps))
+	s.holds.endTransaction()
 	return err
 }
 
 func (s *session) replay(held *heldUpdate) (kept bool, err error) {
 	st := &held.statement
-	st.rules = s.server.rules.Load()
+	held.promise.Run()
+	st.rules, st.reached, s.statement.reached = s.server.rules.Load(), false, false
 	reason := st.reason
 	s.match(st)
 	st.reason = cmp.Or(st.reason, reason)
@@ -242,6 +256,9 @@ func (s *session) replay(held *heldUpdate) (kept bool, err error) {
 	actual, err := wire.ParseTranscript(st.packet.Head[0], s.caps, st.replay)
 	if err != nil {
 		return false, err
+	}
+	if actual.ErrorCode == mysql.ER_QUERY_INTERRUPTED || slices.Contains(readOnlyErrors, actual.ErrorCode) {
+		return false, actual.Err()
 	}
 	return actual.ErrorCode == 0 && actual.FirstAffectedRows() == held.affected, nil
 }
@@ -265,7 +282,7 @@ func (s *session) closeHeld(held *heldUpdate) error {
 // forget drops what is held, as a rollback does.
 func (t *transaction) forget() {
 	if t.held != nil {
-		t.held.promise.end()
+		t.held.promise.End()
 	}
 	t.held, t.heldBegin = nil, false
 }

@@ -55,7 +55,7 @@ func (s *session) mergeOrForward(st *statement) error {
 	case outcome.Turn == batcher.Pass:
 		return s.forward(st)
 	default:
-		st.outcome = outcomeMerged
+		st.outcome, s.diagnostics.gtid = outcomeMerged, cmp.Or(outcome.GTID, s.diagnostics.gtid)
 		return s.answerVerdict(st, outcome.Verdict)
 	}
 }

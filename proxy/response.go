@@ -200,7 +200,7 @@ func (s *session) endExchange(x *exchange) error {
 func (s *session) noteStatus(response *wire.Response) {
 	wasOpen := s.status&mysql.SERVER_STATUS_IN_TRANS != 0
 	if response.HasStatus {
-		s.status = response.Status
+		s.status, s.transaction.maybeEnded = response.Status, false
 		if t := &s.transaction; t.maybeOpen {
 			t.maybeOpen, t.touched = false, t.touched || s.status&mysql.SERVER_STATUS_IN_TRANS != 0
 		}
@@ -210,6 +210,9 @@ func (s *session) noteStatus(response *wire.Response) {
 		s.status &^= mysql.SERVER_STATUS_IN_TRANS
 		s.transaction.maybeOpen = true
 		s.forgetSettings() // so the server is asked before anything merges
+	}
+	if code := response.ErrorCode; wasOpen && (code == mysql.ER_LOCK_WAIT_TIMEOUT || code == mysql.ER_CHECKREAD) {
+		s.transaction.maybeEnded = true
 	}
 	if wasOpen && s.status&mysql.SERVER_STATUS_IN_TRANS == 0 {
 		s.transactionEnded()

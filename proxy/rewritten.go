@@ -30,6 +30,9 @@ func (s *session) forwardRewritten(st *statement, sql []byte) error {
 	if !s.canRewrite(st) {
 		return errCannotRewrite
 	}
+	if readsLastStatement(st) {
+		sql, _ = withRowCount(sql, s.parsedUnder(st).Syntax, s.diagnostics.lastRowCount)
+	}
 	command, retyper, err := s.rewrittenCommand(st, sql)
 	if err != nil {
 		return err

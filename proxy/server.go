@@ -17,6 +17,7 @@ import (
 	"github.com/hotrow/hotrow/batcher"
 	"github.com/hotrow/hotrow/internal/backend"
 	"github.com/hotrow/hotrow/internal/bucket"
+	"github.com/hotrow/hotrow/internal/catalog"
 	"github.com/hotrow/hotrow/internal/certs"
 	"github.com/hotrow/hotrow/internal/hotspot"
 	"github.com/hotrow/hotrow/internal/metrics"
@@ -39,6 +40,9 @@ type Server struct {
 	pool    *backend.Pool
 	batcher *batcher.Batcher
 	shapes  rewrite.Cache
+	graph   *catalog.Graph
+
+	lacksSnapshotIsolation atomic.Bool // the server has no such variable
 
 	behind  behindServer
 	buckets *bucket.Manager
@@ -65,7 +69,7 @@ func New(config *rules.Config, m *metrics.Metrics, log *slog.Logger) (*Server, e
 	}
 	pool := backend.NewPool(config.Backend, backendTLS, config.Limits.BackendConnections)
 	s := &Server{
-		config: config, log: log, metrics: m, pool: pool,
+		config: config, log: log, metrics: m, pool: pool, graph: catalog.NewGraph(pool),
 		batcher: batcher.New(pool, config.Limits, log), sessions: map[*session]uint32{},
 	}
 	s.rules.Store(&ruleSet{})
@@ -79,13 +83,14 @@ func (s *Server) Ready() bool { return s.ready.Load() }
 // Serve takes clients until ctx ends. Then it lets what is in flight finish, and flushes everything.
 func (s *Server) Serve(ctx context.Context) (err error) {
 	defer s.pool.CloseIdle()
+	defer s.graph.Close()
 	if err := s.startBehind(ctx); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, s.closeBehind()) }()
 	s.buckets = bucket.NewManager(s.pool, s.log)
 	defer func() { err = errors.Join(err, s.closeBuckets()) }()
-	if err := s.Reload(s.config); err != nil {
+	if err := s.reload(s.config, true); err != nil {
 		return err
 	}
 	listener, err := listen(s.config.Listen)

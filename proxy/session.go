@@ -12,6 +12,7 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
+	"github.com/hotrow/hotrow/internal/catalog"
 	"github.com/hotrow/hotrow/internal/schema"
 	"github.com/hotrow/hotrow/internal/wire"
 )
@@ -64,6 +65,9 @@ type session struct {
 	hot             *hotUpdate
 	behind          behindSession
 	buckets         bucketSession
+	holds           holdSession
+	reach           *catalog.Reach // of the statement in hand, once it is asked for
+	giveUpAt        time.Time      // of the statement in hand, once it waits
 	observed        observedSession
 	spokeAt         time.Time // no later than the last command to the server
 	answer          []byte
@@ -187,6 +191,7 @@ func (s *session) close() {
 	s.transaction.forget()
 	s.closeBehind()
 	s.closeBuckets()
+	s.holds.close()
 }
 
 // finishResponses passes on the client's end of input, and gives it the server's last words.

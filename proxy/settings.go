@@ -29,6 +29,9 @@ type settings struct {
 
 	lockWait, idleTimeout time.Duration
 	plainCommit           bool // COMMIT neither chains nor disconnects
+	rollbackOnTimeout     bool
+	checksSnapshot        bool // innodb_snapshot_isolation
+	tracksTransactions    bool // whatever session_track_transaction_info says
 
 	mayPinClock bool
 	// oneShot means that SET TRANSACTION may be waiting for the next statement that uses a table.
@@ -57,16 +60,22 @@ const (
 	ordinaryCell
 	untrackedCell
 	clockCell
+	rollbackCell
+	snapshotCell
+	stateChangeCell
 	settingsCells
 )
 
+const snapshotIsolation = "@@innodb_snapshot_isolation"
+
 var (
 	mysqlSettingsSQL = settingsSQL("@@gtid_next='AUTOMATIC'",
-		"@@session_track_gtids='OFF' AND @@session_track_transaction_info='OFF'")
+		"@@session_track_gtids='OFF' AND @@session_track_transaction_info='OFF'", "0")
 	mariaDBSettingsSQL = settingsSQL("@@max_statement_time=0 AND NOT @@skip_replication AND @@gtid_seq_no=0 AND "+
 		"@@gtid_domain_id=@@global.gtid_domain_id AND @@server_id=@@global.server_id",
 		"@@session_track_transaction_info='OFF' AND LOCATE('last_gtid',@@session_track_system_variables)+"+
-			"LOCATE('*',@@session_track_system_variables)=0")
+			"LOCATE('*',@@session_track_system_variables)=0", snapshotIsolation)
+	olderMariaDBSettingsSQL = strings.Replace(mariaDBSettingsSQL, snapshotIsolation, "0", 1)
 
 	// Under any other mode the server may read or compute a statement otherwise than hotrow does.
 	harmlessModes = strings.Fields(`ALLOW_INVALID_DATES ANSI ANSI_QUOTES ERROR_FOR_DIVISION_BY_ZERO HIGH_NOT_PRECEDENCE
@@ -75,13 +84,14 @@ var (
 		REAL_AS_FLOAT SIMULTANEOUS_ASSIGNMENT STRICT_ALL_TABLES STRICT_TRANS_TABLES TRADITIONAL`)
 )
 
-func settingsSQL(ordinary, untracked string) string {
+func settingsSQL(ordinary, untracked, checksSnapshot string) string {
 	cells := [settingsCells]string{
 		schemaCell: "DATABASE()", sqlModeCell: "@@sql_mode", zoneCell: "@@time_zone", clockCell: "@@timestamp",
 		charsetCell:  "IF(@@character_set_client=@@character_set_connection,@@character_set_client,NULL)",
 		lockWaitCell: "@@innodb_lock_wait_timeout", idleTimeoutCell: "@@wait_timeout",
 		foldCaseCell: "@@lower_case_table_names<>0", serverCell: backend.ServerIdentitySQL,
 		plainCommitCell: "@@completion_type='NO_CHAIN'", untrackedCell: untracked,
+		rollbackCell: "@@innodb_rollback_on_timeout", snapshotCell: checksSnapshot, stateChangeCell: "@@session_track_state_change",
 		ordinaryCell: "@@sql_log_bin AND @@binlog_format=@@global.binlog_format AND @@lc_messages='en_US' AND " +
 			"@@innodb_lock_wait_timeout>0 AND @@sql_auto_is_null=0 AND " + ordinary,
 	}
@@ -98,7 +108,14 @@ func (s *session) readSettings() error {
 	if s.mariaDB {
 		sql = mariaDBSettingsSQL
 	}
+	if s.mariaDB && s.server.lacksSnapshotIsolation.Load() {
+		sql = olderMariaDBSettingsSQL
+	}
 	rows, err := s.queryRows(sql)
+	if sql == mariaDBSettingsSQL && backend.ErrorCode(err) == mysql.ER_UNKNOWN_SYSTEM_VARIABLE {
+		s.server.lacksSnapshotIsolation.Store(true)
+		return s.readSettings()
+	}
 	if err := unlessRefused(err); err != nil {
 		return err
 	}
@@ -107,6 +124,7 @@ func (s *session) readSettings() error {
 		return nil
 	}
 	s.settings.read(rows[0], s.caps.Has(mysql.CLIENT_SESSION_TRACK))
+	s.settings.tracksTransactions = s.settings.tracksTransactions && !s.mariaDB
 	if s.dialect.settings == nil {
 		frozen := s.settings
 		s.dialect.settings = &frozen
@@ -122,11 +140,13 @@ func (set *settings) read(row [][]byte, tracksState bool) {
 	}
 	modes := strings.FieldsFunc(string(row[sqlModeCell]), func(r rune) bool { return r == ',' })
 	set.Settings = rewrite.Settings{
-		Syntax: sqltext.Syntax{
-			ANSIQuotes: slices.Contains(modes, "ANSI_QUOTES"), NoBackslashEscapes: slices.Contains(modes, "NO_BACKSLASH_ESCAPES"),
-		},
-		Repertoire: schema.RepertoireOf(string(row[charsetCell])), Zone: string(row[zoneCell]),
+		Syntax: sqltext.SyntaxOf(string(row[sqlModeCell])), Repertoire: schema.RepertoireOf(string(row[charsetCell])), Zone: string(row[zoneCell]),
 	}
+	if set.Binary = string(row[charsetCell]) == "binary"; set.Binary {
+		set.Repertoire = schema.ASCII
+	}
+	set.rollbackOnTimeout, set.checksSnapshot = isOn(rollbackCell), isOn(snapshotCell)
+	set.tracksTransactions = tracksState && isOn(stateChangeCell)
 	set.current, set.schema, set.server = true, bytes.Clone(row[schemaCell]), string(row[serverCell])
 	set.foldCase, set.plainCommit = isOn(foldCaseCell), isOn(plainCommitCell)
 	set.lockWait, set.idleTimeout = seconds(lockWaitCell), seconds(idleTimeoutCell)

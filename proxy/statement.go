@@ -30,6 +30,7 @@ type statement struct {
 	update   *rewrite.Update // nil unless it names one ruled row
 	reason   rewrite.Reason  // why it does not merge
 
+	reached bool // session.reach is its own
 	outcome outcome
 	passing *batcher.Ticket // its turn on the row, to be given up when it ends
 	effects effects
@@ -60,7 +61,11 @@ func (s *session) newStatement(p wire.Packet) *statement {
 func (s *session) runStatement(st *statement) error {
 	s.answering.Store(true)
 	defer s.answering.Store(false)
-	done, err := s.continueTransaction(st)
+	s.giveUpAt = time.Time{}
+	done, err := false, s.settleStatus(st)
+	if err == nil {
+		done, err = s.continueTransaction(st)
+	}
 	if !done && err == nil {
 		s.observeStart(st)
 		if err = s.recognise(st); err == nil {
@@ -74,6 +79,9 @@ func (s *session) runStatement(st *statement) error {
 }
 
 func (s *session) route(st *statement) error {
+	if err := s.awaitPromises(st); err != nil {
+		return err
+	}
 	if done, err := s.writeBehind(st); done || err != nil {
 		return err
 	}
@@ -125,6 +133,7 @@ func (s *session) ended(st *statement, errorCode uint16) {
 	s.count(st)
 	s.behindEnded(st, errorCode)
 	s.bucketsEnded(st, errorCode)
+	s.holdsEnded(st, errorCode)
 	s.observeEnd(st)
 }
 

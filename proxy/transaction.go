@@ -16,6 +16,7 @@ type transaction struct {
 	held       *heldUpdate
 	doomed     bool // it was rolled back, and the client has yet to be told
 	maybeOpen  bool // it failed with 1213, which SIGNAL can raise without a rollback
+	maybeEnded bool // it failed with an error that rolls back under some settings
 	lastMerged bool // the one before held only a hot update, so this one likely does too
 	// firstUpdate means that all it has done is one update that could have been held.
 	firstUpdate bool
@@ -65,4 +66,15 @@ func (s *session) transactionEnded() {
 	s.transaction.touched = s.transaction.touched && s.status&mysql.SERVER_STATUS_IN_TRANS != 0
 	s.behindTransactionEnded()
 	s.bucketsTransactionEnded()
+	s.holds.endTransaction()
+}
+
+// settleStatus asks whether an error has ended the transaction, since an error carries no flags.
+func (s *session) settleStatus(st *statement) error {
+	t := &s.transaction
+	if !t.maybeEnded || st.Verb == sqltext.Inspect || readsLastStatement(st) || len(st.rules.rules) == 0 {
+		return nil
+	}
+	_, err := s.ask(mysql.COM_PING, wire.AppendCommand(nil, mysql.COM_PING, "", s.caps))
+	return err
 }

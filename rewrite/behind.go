@@ -59,8 +59,8 @@ func (e *Early) Bind(u *Update) (whyNot string) {
 	switch {
 	case !hasIdentity(p.table):
 		return "the table's first unique key may be NULL or holds a TIMESTAMP"
-	case len(p.checks) > 0:
-		return "a CHECK constraint covers a column that it writes"
+	case !p.checksAreBounds():
+		return "a CHECK constraint on a column that it writes is more than a constant bound"
 	case !e.bindCounters():
 		return "an amount is zero, very large, inexact or more than one term"
 	case !e.bindStores():

@@ -153,7 +153,8 @@ func (s *Sighting) readCounters(p *Plan, row []number) bool {
 		if n.null || scaled(n.Abs()) == maxEarlyValue {
 			return false
 		}
-		s.Values, s.Ranges = append(s.Values, scaled(n.Decimal)), append(s.Ranges, Bound{scaled(k.column.Min), scaled(k.column.Max)})
+		least, most := p.checkedRange(k.column)
+		s.Values, s.Ranges = append(s.Values, scaled(n.Decimal)), append(s.Ranges, Bound{scaled(least), scaled(most)})
 	}
 	return true
 }

@@ -24,6 +24,7 @@ type Change struct {
 	Tested    []*schema.Column // by Tests
 	Additions []Addition
 	Times     []TimeStore
+	Numbers   []NumberStore
 	Zone      string // that the SQL must run in, or "" for any
 }
 
@@ -40,6 +41,9 @@ type TimeStore struct {
 	Column *schema.Column
 	SQL    string
 }
+
+// NumberStore sets a column of numbers that is no counter.
+type NumberStore TimeStore
 
 // BucketObstacle returns what keeps every row of a table from being split.
 func BucketObstacle(rule *rules.Rule, table *schema.Table) Reason {
@@ -81,7 +85,7 @@ func (u *Update) Change() (*Change, Reason) {
 	}
 	r := reduction{Change: &Change{Where: string(u.Where), Zone: u.zone}, update: u, values: u.values}
 	r.addCounters()
-	r.addTimes()
+	r.addStores()
 	for i := range p.probes {
 		sql, _ := u.appendProbe(nil, &p.probes[i])
 		r.Tests += " AND " + string(sql)
@@ -119,10 +123,14 @@ func (r *reduction) addCounters() {
 	}
 }
 
-func (r *reduction) addTimes() {
+func (r *reduction) addStores() {
 	u := r.update
 	for _, o := range u.plan.overwrites {
 		literal, _ := appendStored(nil, o.column, o.in(u.values), u.repertoire)
+		if o.column.IsExactNumber() && o.clock == "" && u.storedNumbersFit(u.plan.overwrites) {
+			r.Numbers = append(r.Numbers, NumberStore{o.column, string(literal)})
+			continue
+		}
 		if !IsBucketTime(o.column) || string(literal) == "NULL" {
 			r.refuse(reasonBucketColumn)
 		}
@@ -201,8 +209,12 @@ func (c *Change) Then(next *Change) bool {
 	for _, n := range next.Times {
 		c.Times = append(slices.DeleteFunc(c.Times, func(t TimeStore) bool { return t.Column == n.Column }), n)
 	}
+	for _, n := range next.Numbers {
+		c.Numbers = append(slices.DeleteFunc(c.Numbers, func(s NumberStore) bool { return s.Column == n.Column }), n)
+	}
 	// Tests are made once, so they must not depend on what an earlier change stores.
-	return !slices.ContainsFunc(c.Times, func(t TimeStore) bool { return strings.Contains(c.Tests, t.Column.Quoted) })
+	return !slices.ContainsFunc(c.Times, func(t TimeStore) bool { return strings.Contains(c.Tests, t.Column.Quoted) }) &&
+		!slices.ContainsFunc(c.Numbers, func(n NumberStore) bool { return slices.Contains(c.Tested, n.Column) })
 }
 
 func (c *Change) addition(column *schema.Column) *Addition {

@@ -72,7 +72,7 @@ var explanations = map[Reason]string{
 	reasonImpossibleWhere: "the server may find that its WHERE cannot hold for any row",
 
 	reasonBucketKey:    "buckets need a first key of NOT NULL integer, DECIMAL, string, DATE or DATETIME columns",
-	reasonBucketColumn: "it is an upsert, or writes a column that is neither in the rule nor a DATETIME or TIMESTAMP",
+	reasonBucketColumn: "it is an upsert, or writes a column that is neither in the rule, nor a plain number, DATETIME or TIMESTAMP",
 	reasonBucketGuard:  "a guard or CHECK constraint on a counter is more than a constant lower bound",
 	reasonBucketAmount: "it adds nothing, or an amount that buckets cannot hold exactly",
 }

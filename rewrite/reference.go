@@ -50,26 +50,11 @@ func FindReferences(sql []byte, syntax sqltext.Syntax, current string, table *sc
 
 // MayName is the quick part of FindReferences: false means that the statement does not name the table.
 func MayName(sql []byte, table string) bool {
-	return !isPlainName(table) || sqltext.Mentions(sql, strings.ToUpper(table))
+	return !sqltext.IsPlainName(table) || sqltext.Mentions(sql, strings.ToUpper(table))
 }
 
 // HasWord reports whether a name or keyword stands by itself anywhere in the text, in any case.
-func HasWord(sql []byte, word string) bool {
-	inWord := func(i int) bool {
-		return i >= 0 && i < len(sql) && (sql[i] == '_' || sql[i]|0x20 >= 'a' && sql[i]|0x20 <= 'z')
-	}
-	for i := 0; i+len(word) <= len(sql); i++ {
-		if !inWord(i-1) && !inWord(i+len(word)) && bytes.EqualFold(sql[i:i+len(word)], []byte(word)) {
-			return true
-		}
-	}
-	return false
-}
-
-// isPlainName reports whether a name has one spelling, but for case, however it is quoted.
-func isPlainName(name string) bool {
-	return !strings.ContainsFunc(name, func(c rune) bool { return c > '~' || c == '`' || c == '"' })
-}
+func HasWord(sql []byte, word string) bool { return sqltext.HasWord(sql, word) }
 
 // Uses reports whether the statement may read or write any of these columns of the table.
 func (r *References) Uses(columns ...*schema.Column) bool {

@@ -177,7 +177,7 @@ func (s *referenceScan) columnName(i int) int {
 	default:
 		s.names = append(s.names, t.Name())
 		// Which other names equal one with accents is up to the server.
-		s.star = s.star || !isPlainName(string(t.Name()))
+		s.star = s.star || !sqltext.IsPlainName(string(t.Name()))
 	}
 	return last + 1
 }

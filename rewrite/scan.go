@@ -17,6 +17,7 @@ type Settings struct {
 	Syntax     sqltext.Syntax
 	Repertoire schema.Repertoire
 	Zone       string
+	Binary     bool // the character set is, so the server does not check strings against it
 }
 
 // Statement is a statement split into its shape and its values. It keeps nothing of the
@@ -52,7 +53,7 @@ func (s *Statement) Scan(sql []byte, settings *Settings) Reason {
 		// The grammar wants digits in NOW(6).
 		if token.Kind == sqltext.Number && previous.Is("(") && beforePrevious.IsAny(clockFunctions...) {
 			s.Shape = append(s.Shape, token.Text...)
-		} else if reason := s.add(token, &l, settings.Syntax); reason != "" {
+		} else if reason := s.add(token, &l, settings); reason != "" {
 			return reason
 		}
 		if len(s.Shape) > maxShapeBytes {
@@ -66,8 +67,8 @@ func (s *Statement) Scan(sql []byte, settings *Settings) Reason {
 	return ""
 }
 
-func (s *Statement) add(token sqltext.Token, l *sqltext.Lexer, syntax sqltext.Syntax) Reason {
-	start := len(s.data)
+func (s *Statement) add(token sqltext.Token, l *sqltext.Lexer, settings *Settings) Reason {
+	start, syntax := len(s.data), settings.Syntax
 	var kind value.Kind
 	switch {
 	case token.Kind == sqltext.Executable:
@@ -80,6 +81,9 @@ func (s *Statement) add(token sqltext.Token, l *sqltext.Lexer, syntax sqltext.Sy
 		s.data, kind = appendNumberLiteral(s.data, token.Text)
 	case token.Kind == sqltext.String:
 		s.data, kind = sqltext.AppendUnquoted(s.data, token, syntax), value.Text
+		if settings.Binary {
+			kind = value.BoundText
+		}
 	case token.Is("_BINARY") && l.Peek().Kind == sqltext.String:
 		s.data, kind = sqltext.AppendUnquoted(s.data, l.Next(), syntax), value.Bytes
 	case token.Is("X") && l.Peek().Kind == sqltext.String && !l.Peek().Spaced && l.Peek().Text[0] == '\'':

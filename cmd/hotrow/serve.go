@@ -16,6 +16,7 @@ import (
 	"github.com/hotrow/hotrow/internal/metrics"
 	"github.com/hotrow/hotrow/internal/reload"
 	"github.com/hotrow/hotrow/internal/rules"
+	"github.com/hotrow/hotrow/internal/safely"
 	"github.com/hotrow/hotrow/proxy"
 )
 
@@ -65,7 +66,7 @@ func serve(ctx context.Context, path string, log *slog.Logger) error {
 	}
 	tracker := hotspot.NewTracker(time.Now())
 	server.SampleInto(tracker)
-	go tracker.Run(ctx)
+	go safely.Keep(log, func() { tracker.Run(ctx) })
 	reloader := reload.New(watcher, config, server, m.Registry, log)
 
 	adminServer, err := admin.Start(config.Admin, admin.Source{
@@ -82,7 +83,7 @@ func serve(ctx context.Context, path string, log *slog.Logger) error {
 	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
 	go func() {
 		defer stopServing()
-		reloader.Run(ctx, hangups)
+		safely.Keep(log, func() { reloader.Run(ctx, hangups) })
 	}()
 	return server.Serve(serving)
 }

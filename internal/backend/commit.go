@@ -3,6 +3,8 @@ package backend
 import (
 	"errors"
 	"fmt"
+	"strconv"
+	"strings"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 )
@@ -15,8 +17,15 @@ const certificationFailed = 3101 // Group Replication rolled the transaction bac
 // Commit runs the last statements of a transaction and commits it, in one round trip.
 // After any error but ErrCommitUnknown, the transaction is rolled back.
 func (c *Conn) Commit(statements ...string) error {
-	results, err := c.Run(append(statements[:len(statements):len(statements)], "COMMIT")...)
-	if err == nil {
+	all := append(statements[:len(statements):len(statements)], "COMMIT")
+	if c.MariaDB {
+		all = append(all, "SELECT @@last_gtid")
+	}
+	results, err := c.Run(all...)
+	if c.MariaDB && err == nil {
+		c.GTID = string(results[len(all)-1].Rows[0][0])
+	}
+	if err == nil || len(results) > len(statements) {
 		return nil
 	}
 	code := ErrorCode(err)
@@ -28,4 +37,18 @@ func (c *Conn) Commit(statements ...string) error {
 	}
 	c.Discard()
 	return fmt.Errorf("%w: %w", ErrCommitUnknown, err)
+}
+
+// LaterGTID returns the later of two of MariaDB's GTIDs from one domain. Either may be empty.
+func LaterGTID(a, b string) string {
+	if GTIDSequence(a) > GTIDSequence(b) {
+		return a
+	}
+	return b
+}
+
+// GTIDSequence returns the number at the end of one of MariaDB's GTIDs.
+func GTIDSequence(gtid string) uint64 {
+	n, _ := strconv.ParseUint(gtid[strings.LastIndexByte(gtid, '-')+1:], 10, 64)
+	return n
 }

@@ -33,7 +33,8 @@ const ServerIdentitySQL = "CONCAT_WS(':',@@hostname,@@port,@@global.server_id,SH
 // the batcher, which knows each client's own timeout, decides how long to go on.
 const sessionSQL = "SET NAMES utf8mb4, SESSION sql_mode='STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO'," +
 	"autocommit=1, completion_type=0, unique_checks=1, sql_safe_updates=0, sql_quote_show_create=1," +
-	"sql_select_limit=18446744073709551615, innodb_lock_wait_timeout=1, lock_wait_timeout=1, wait_timeout=3600"
+	"sql_select_limit=18446744073709551615, innodb_lock_wait_timeout=1, lock_wait_timeout=1, wait_timeout=3600" +
+	"/*M!100100 , max_statement_time=0 */ /*!50708 , max_execution_time=0 */"
 
 // Result is the server's answer to one statement. A NULL cell is nil.
 type Result struct {
@@ -48,12 +49,15 @@ type Conn struct {
 	// Server is the value of ServerIdentitySQL.
 	Server  string
 	MariaDB bool
+	// GTID is that of the last Commit, on MariaDB.
+	GTID string
 
-	client  *client.Conn
-	user    string
-	zone    string
-	broken  bool
-	retired bool
+	client      *client.Conn
+	account     rules.Backend
+	loginGrants string
+	zone        string
+	broken      bool
+	retired     bool
 }
 
 // Dial opens a socket to the server.
@@ -117,20 +121,22 @@ func login(socket net.Conn, config rules.Backend, tlsConfig *tls.Config) (*Conn,
 			return errors.Join(c.SetCollation("utf8mb4_general_ci"),
 				c.SetCapability(mysql.CLIENT_MULTI_STATEMENTS), c.SetCapability(mysql.CLIENT_MULTI_RESULTS))
 		})
-	return &Conn{client: c, user: config.User, MariaDB: greeting.MariaDB}, err
+	return &Conn{client: c, account: config, MariaDB: greeting.MariaDB}, err
 }
 
 func (c *Conn) configure() error {
-	results, err := c.Run(sessionSQL, "SELECT "+ServerIdentitySQL+", @@binlog_format")
+	results, err := c.Run(sessionSQL, "SELECT "+ServerIdentitySQL+", @@binlog_format", GrantsSQL)
 	if err != nil {
 		return err
 	}
 	row := results[1].Rows[0]
 	c.Server = string(row[0])
+	_, c.loginGrants = grantLines(results[2])
 	// READ COMMITTED takes no gap lock for a missing row, but statement logging forbids it.
 	level := "READ COMMITTED"
 	if string(row[1]) == "STATEMENT" {
 		level = "REPEATABLE READ"
+		_, _ = c.Run("SET innodb_snapshot_isolation=0") // only some servers have it
 	}
 	_, err = c.Run("SET SESSION TRANSACTION ISOLATION LEVEL " + level)
 	return err

@@ -4,11 +4,13 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/hotrow/hotrow/internal/rules"
+	"github.com/hotrow/hotrow/internal/safely"
 )
 
 const (
@@ -21,13 +23,28 @@ var errBusy = errors.New("all of limits.backend_connections are busy")
 
 // Pool lends a bounded number of connections.
 type Pool struct {
-	target atomic.Pointer[target]
-	slots  chan struct{}
+	*connections
+	spared int // it takes none of the last so many, unless it has none at all
+	lent   int // guarded by mu
+}
+
+// connections are what a Pool and its shares have in common.
+type connections struct {
+	target *atomic.Pointer[target]
+	size   int
 
 	mu       sync.Mutex
+	inUse    int
+	waiting  []waiter
 	idle     []*Conn
 	failure  error
 	failedAt time.Time
+	failedTo *target
+}
+
+type waiter struct {
+	pool    *Pool
+	allowed chan struct{}
 }
 
 // target is where and how new connections log in.
@@ -38,62 +55,105 @@ type target struct {
 
 // NewPool returns a Pool that connects on demand.
 func NewPool(config rules.Backend, tlsConfig *tls.Config, size int) *Pool {
-	p := &Pool{slots: make(chan struct{}, size)}
-	p.target.Store(&target{config, tlsConfig})
+	p := &Pool{connections: &connections{target: new(atomic.Pointer[target]), size: size}}
+	p.Use(config, tlsConfig)
 	return p
+}
+
+// Share returns a Pool of the same connections that leaves a quarter of them for other shares.
+// So work that is stuck behind one table's lock does not stop the work on other tables.
+func (p *Pool) Share() *Pool { return &Pool{connections: p.connections, spared: max(1, p.size/4)} }
+
+// Annex returns a Pool with connections of its own, which always logs in as p does.
+func (p *Pool) Annex(size int) *Pool {
+	return &Pool{connections: &connections{target: p.target, size: size}}
 }
 
 // Use sets how connections log in from now on. Those of another account are not lent again.
 func (p *Pool) Use(config rules.Backend, tlsConfig *tls.Config) {
-	if p.target.Swap(&target{config, tlsConfig}).config != config {
-		p.CloseIdle()
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.failedAt = time.Time{}
-	}
-}
-
-// Follow makes the Pool log in as another one now does.
-func (p *Pool) Follow(other *Pool) {
-	t := other.target.Load()
-	p.Use(t.config, t.tls)
+	p.target.Store(&target{config, tlsConfig})
 }
 
 // Size is the most connections that the Pool opens.
-func (p *Pool) Size() int { return cap(p.slots) }
+func (p *Pool) Size() int { return p.size }
 
 // Get returns a connection, to be given back with Put. An idle one may have been lost meanwhile.
 func (p *Pool) Get() (*Conn, error) {
-	select {
-	case p.slots <- struct{}{}:
-	case <-time.After(busyAfter):
+	if !p.reserve() {
 		return nil, errBusy
 	}
-	conn, err := p.takeIdle()
+	to := p.target.Load()
+	conn, err := p.takeIdle(to)
 	if conn == nil && err == nil {
-		to := p.target.Load()
 		if conn, err = connect(to.config, to.tls); err != nil {
 			err = fmt.Errorf("logging in to %s as %q: %w", to.config.Address, to.config.User, err)
 			p.mu.Lock()
-			p.failure, p.failedAt = err, time.Now()
+			p.failure, p.failedAt, p.failedTo = err, time.Now(), to
 			p.mu.Unlock()
 		}
 	}
 	if err != nil {
-		<-p.slots
+		p.release()
 	}
 	return conn, err
 }
 
-func (p *Pool) takeIdle() (*Conn, error) {
+func (p *Pool) reserve() bool {
+	p.mu.Lock()
+	if p.take() {
+		p.mu.Unlock()
+		return true
+	}
+	w := waiter{p, make(chan struct{})}
+	p.waiting = append(p.waiting, w)
+	p.mu.Unlock()
+	select {
+	case <-w.allowed:
+		return true
+	case <-time.After(busyAfter):
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if last := len(p.idle) - 1; last >= 0 {
-		conn := p.idle[last]
-		p.idle = p.idle[:last]
-		return conn, nil
+	i := slices.Index(p.waiting, w)
+	if i >= 0 {
+		p.waiting = slices.Delete(p.waiting, i, i+1)
 	}
-	if time.Since(p.failedAt) < retryAfter {
+	return i < 0
+}
+
+// take needs p.mu.
+func (p *Pool) take() bool {
+	if p.inUse >= p.size || p.lent > 0 && p.inUse >= p.size-p.spared {
+		return false
+	}
+	p.inUse, p.lent = p.inUse+1, p.lent+1
+	return true
+}
+
+func (p *Pool) release() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.inUse, p.lent = p.inUse-1, p.lent-1
+	p.waiting = slices.DeleteFunc(p.waiting, func(w waiter) bool {
+		taken := w.pool.take()
+		if taken {
+			close(w.allowed)
+		}
+		return taken
+	})
+}
+
+func (p *Pool) takeIdle(to *target) (*Conn, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for last := len(p.idle) - 1; last >= 0; last-- {
+		conn := p.idle[last]
+		if p.idle = p.idle[:last]; conn.account == to.config {
+			return conn, nil
+		}
+		go conn.close()
+	}
+	if p.failedTo == to && time.Since(p.failedAt) < retryAfter {
 		return nil, p.failure
 	}
 	return nil, nil
@@ -110,26 +170,35 @@ func (p *Pool) Put(conn *Conn) {
 		p.idle = append(p.idle, conn)
 		p.mu.Unlock()
 	}
-	<-p.slots
+	p.release()
 }
 
-// Do lends a connection to work, and a new one if the first turns out to be lost.
-// So work must be safe to repeat.
+// Do lends a connection to work, and a new one if the first turns out to be lost or outdated.
+// So work must be safe to repeat. It must not borrow a second connection.
 func (p *Pool) Do(work func(*Conn) error) error {
 	for retried := false; ; retried = true {
 		conn, err := p.Get()
 		if err != nil {
 			return err
 		}
-		if err = work(conn); err != nil {
+		if err = safely.Call(func() error { return work(conn) }); err != nil {
 			conn.Rollback()
 		}
-		lost := conn.broken
+		lost := conn.broken || errors.Is(err, ErrGrantsChanged)
 		p.Put(conn)
 		if err == nil || !lost || retried {
 			return err
 		}
 	}
+}
+
+// Run is Do for statements in one round trip.
+func (p *Pool) Run(statements ...string) (results []Result, err error) {
+	err = p.Do(func(conn *Conn) (err error) {
+		results, err = conn.Run(statements...)
+		return err
+	})
+	return results, err
 }
 
 // CloseIdle closes every connection that is not lent.

@@ -2,8 +2,12 @@ package backend
 
 import "errors"
 
-// ReadOnlySQL is asked before a write, because an account with SUPER could write in spite of read_only.
-const ReadOnlySQL = "SELECT @@global.read_only+0"
+const (
+	// WritableSQL is a condition. read_only is a number on most servers, and a word from MariaDB 12 on.
+	WritableSQL = "CONCAT(@@global.read_only) IN ('0','OFF') AND NOT @@global.innodb_read_only"
+	// ReadOnlySQL is asked before a write, because an account with SUPER could write in spite of read_only.
+	ReadOnlySQL = "SELECT NOT (" + WritableSQL + ")"
+)
 
 // ErrReadOnly means that the server must not be written to.
 var ErrReadOnly = errors.New("the server is read-only")

@@ -1,6 +1,7 @@
 package behind
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -20,6 +21,8 @@ const (
 	whyRange      = "range"
 	whyHeld       = "row_held"
 	whyFull       = "pending_rows"
+	whyLagging    = "lagging"
+	whyGrants     = "grants"
 	whyJournal    = "journal"
 	whyPositions  = "no_position_table"
 	whyRuleChange = "rule_change"
@@ -86,6 +89,10 @@ func (t *table) admit(e *rewrite.Early, u *rewrite.Update, server string) admiss
 	if isFirst {
 		r.since, t.pending[r] = now, struct{}{}
 	}
+	if t.unrequested.IsZero() || isFirst && len(t.pending)%rule.Flush.MaxRows == 0 {
+		t.unrequested = cmp.Or(t.unrequested, now)
+		t.wakeFlusher() // to set its timer
+	}
 	if r.magnitude += u.Magnitude; r.magnitude >= rule.Flush.MaxDelta || rule.Flush.Interval == 0 {
 		t.request(r, false)
 	}
@@ -105,6 +112,8 @@ func (t *table) refusal(e *rewrite.Early, u *rewrite.Update) string {
 	switch {
 	case e.Tests&(t.adds|t.sets) != 0:
 		return whyShape
+	case u.Table().MissingSight != "":
+		return whyGrants
 	case t.next != t.entry:
 		return whyRuleChange
 	case !t.store.sweeps[t.schema].ready:
@@ -123,6 +132,8 @@ func (t *table) doubt(seen *sighting, u *rewrite.Update, server string, now time
 	switch {
 	case seen == nil && u.NamesIdentity() && t.stripe(t.rowID(string(u.Where))).count > 0:
 		return whyHeld
+	case seen == nil && t.lags(t.rows[string(u.Where)], now), seen != nil && t.lags(seen.row, now):
+		return whyLagging
 	case seen == nil:
 		return whyUnseen
 	case t.stripe(seen.row.id).count > 0:

@@ -3,6 +3,7 @@ package behind
 import (
 	"slices"
 
+	"github.com/hotrow/hotrow/internal/catalog"
 	"github.com/hotrow/hotrow/internal/schema"
 	"github.com/hotrow/hotrow/internal/sqltext"
 	"github.com/hotrow/hotrow/rewrite"
@@ -25,6 +26,10 @@ type Session interface {
 	// Await waits for ready, for no longer than the statement may wait for a lock.
 	Await(ready <-chan struct{}) error
 	Isolation() (Isolation, error)
+	// ChecksSnapshot reports whether the server refuses to lock a row that has changed since the transaction's snapshot.
+	ChecksSnapshot() bool
+	// ReadOnlyError returns the error that a read-only server has for the statement, if any.
+	ReadOnlyError(table *schema.Table) error
 	// MayOverlay reports whether the session's reads of a table can be rewritten at all.
 	MayOverlay(table *schema.Table) (bool, error)
 	// Overlay returns the statement over a derived table, or nil if that cannot stand in for it.
@@ -37,7 +42,7 @@ type Statement struct {
 	SQL    []byte
 	Syntax sqltext.Syntax
 	Schema string // the default one
-	Reach  *rewrite.Reach
+	Reach  *catalog.Reach
 	// Update is set if the statement names one row of a ruled table by key.
 	Update        *rewrite.Update
 	Merges        bool // Update has no Reason against it
@@ -55,6 +60,7 @@ type Client struct {
 
 	held         map[*hold]struct{}
 	lockedTables bool // keeps the holds beyond the transaction
+	flushedFirst bool // at the start of the transaction
 	commutes     bool // the statement in hand could have been early
 	commuting    commuting
 
@@ -76,9 +82,6 @@ func (s *Store) IsMentioned(mentions func(name string) bool) bool {
 	return slices.ContainsFunc(s.allTables(), func(t *table) bool { return mentions(t.name) })
 }
 
-// ForgetDefinitions is for when tables, views or triggers may have changed.
-func (s *Store) ForgetDefinitions() { s.neighbours.forget() }
-
 // BeforeAnything is Before for a statement that may do anything to any table.
 func (c *Client) BeforeAnything() error {
 	for _, t := range c.store.allTables() {
@@ -88,6 +91,56 @@ func (c *Client) BeforeAnything() error {
 		c.noteBlindRead(t)
 	}
 	return nil
+}
+
+// BeforeOpaque is Before for a statement that may do anything to the tables that it reaches, and leaves no transaction open.
+func (c *Client) BeforeOpaque(reach *catalog.Reach) error {
+	for _, t := range c.store.allTables() {
+		if route := reach.To(t.schema, t.name); route.Named > 0 || route.Indirect() {
+			if err := c.holdTable(t); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// BeforeTransaction keeps a flush of earlier changes from passing for a change since the transaction's snapshot.
+func (c *Client) BeforeTransaction() error {
+	if c.flushedFirst || !c.session.ChecksSnapshot() {
+		return nil
+	}
+	if isolation, err := c.session.Isolation(); err != nil || isolation == ReadCommitted || isolation == ReadUncommitted {
+		return err
+	}
+	_, err := c.FlushAll()
+	c.flushedFirst = err == nil
+	return err
+}
+
+// Flush waits for what was acknowledged of an update's row.
+func (c *Client) Flush(u *rewrite.Update) error {
+	t := c.store.table(u.Table().Schema, u.Table().Name)
+	switch {
+	case t == nil:
+		return nil
+	case u.NamesIdentity():
+		return t.flushRows(c.awaiter(t), string(u.Where))
+	default:
+		return t.flushAll(c.awaiter(t))
+	}
+}
+
+// FlushAll waits for all that was acknowledged, and returns the GTID of the latest flush.
+func (c *Client) FlushAll() (gtid string, err error) {
+	for _, t := range c.store.allTables() {
+		if err := t.flushAll(c.awaiter(t)); err != nil {
+			return "", err
+		}
+	}
+	c.store.mu.Lock()
+	defer c.store.mu.Unlock()
+	return c.store.gtid, nil
 }
 
 // BeforeUpdate is Before for an UPDATE that could be merged, and so touches nothing but its row.
@@ -101,21 +154,21 @@ func (c *Client) BeforeUpdate(st *Statement) error {
 // Before waits until a statement may run. It returns other SQL if that must run in its place.
 // After must follow, whatever becomes of the statement.
 func (c *Client) Before(st *Statement) (rewritten []byte, err error) {
-	names := tableNames(st)
-	if len(names) == 0 && !st.Reach.Calls {
-		if len(st.Reach.Tables) > 0 && st.Transactional { // MySQL keeps its dictionary in InnoDB
+	reach := st.Reach
+	if !reach.UsesTables() {
+		if len(reach.Uses) > 0 && st.Transactional { // MySQL keeps its dictionary in InnoDB
 			return nil, c.BeforePossibleSnapshot()
 		}
 		return nil, nil
 	}
-	locks, isolation := st.Reach.Writes || st.Reach.Locks, RepeatableRead
+	locks, isolation := reach.Events != 0 || reach.Locks, RepeatableRead
 	if !locks && st.Transactional {
 		if isolation, err = c.session.Isolation(); err != nil {
 			return nil, err
 		}
 		locks = isolation == Serializable
 	}
-	if st.Reach.LocksPartly() && st.Transactional {
+	if st.Transactional && (reach.LocksPartly() || locks && reach.QueriesInside) {
 		if err := c.CheckSnapshot(st); err != nil {
 			return nil, err
 		}
@@ -123,72 +176,37 @@ func (c *Client) Before(st *Statement) (rewritten []byte, err error) {
 			return nil, err
 		}
 	}
-	if st.Reach.Calls {
-		// No flush reaches a snapshot that is already open, so a read under one needs its overlay too.
-		if err := c.BeforeAnything(); err != nil || locks || c.snapshot.at == 0 {
-			return nil, err
-		}
-	}
-	if !locks {
-		return c.beforeRead(st, names, st.Transactional && isolation == RepeatableRead)
-	}
 	for _, t := range c.store.allTables() {
-		if err := c.beforeLocking(t, st, names); err != nil {
+		if err := c.beforeLocking(t, st, locks); err != nil {
 			return nil, err
 		}
 	}
-	return nil, nil
+	if locks {
+		return nil, nil
+	}
+	return c.beforeRead(st, st.Transactional && isolation == RepeatableRead)
 }
 
-func tableNames(st *Statement) []tableName {
-	var names []tableName
-	for _, found := range st.Reach.Tables {
-		name := tableName{st.Schema, string(found.Table)}
-		if found.Schema != nil {
-			name.schema = string(found.Schema)
-		}
-		if !isSystemSchema(name.schema) {
-			names = append(names, name)
-		}
-	}
-	return names
-}
-
-func (c *Client) beforeLocking(t *table, st *Statement, names []tableName) error {
-	named := 0
-	for _, name := range names {
-		if name.is(t) {
-			named++
-		}
-		if c.leadsTo(t, name, st) {
-			return c.holdTable(t)
-		}
-	}
+// beforeLocking holds what the statement may lock. A plain read can too, by way of a function.
+func (c *Client) beforeLocking(t *table, st *Statement, locks bool) error {
+	reach := st.Reach
+	route := reach.To(t.schema, t.name)
 	switch {
-	case named == 0, st.Reach.Inserts && !st.Transactional: // a new row has nothing pending
+	case reach.UnseenCall, route.Writes, route.Locks && (st.Transactional || route.UsesColumns()), locks && (reach.Unseen || route.Reads):
+		return c.holdTable(t)
+	case !locks, route.Named == 0, reach.OnlyAdds() && !st.Transactional: // a new row has nothing pending
 		return nil
-	case named > 1:
+	case route.Named > 1:
 		return c.holdTable(t)
 	case st.Update != nil && st.Update.Table().Quoted == t.quoted && (st.Merges || !st.Update.IsUpsert()):
 		return c.holdUpdated(t, st)
 	}
-	if definition := t.currentDefinition(); !st.Reach.Writes && definition != nil {
+	if definition := t.currentDefinition(); reach.Events == 0 && definition != nil {
 		if refs := rewrite.FindReferences(st.SQL, st.Syntax, st.Schema, definition); refs.Found && refs.Unsure == "" {
 			return c.holdKeys(t, definition, c.session.Keys(&refs), st)
 		}
 	}
 	return c.holdTable(t)
-}
-
-// leadsTo reports whether a statement that locks rows may get at t by way of a name: through a view, a trigger or a foreign key.
-func (c *Client) leadsTo(t *table, name tableName, st *Statement) bool {
-	neighbours := &c.store.neighbours
-	other := neighbours.get(name)
-	if !other.isTable || !st.Reach.Writes {
-		return !other.isTable
-	}
-	locksParent := st.Transactional && slices.ContainsFunc(other.parents, func(parent tableName) bool { return parent.is(t) })
-	return !other.noTriggers || locksParent || !st.Reach.Inserts && neighbours.cascadesTo(t, name)
 }
 
 func (c *Client) holdUpdated(t *table, st *Statement) error {
@@ -207,7 +225,7 @@ func (c *Client) holdKeys(t *table, definition *schema.Table, keys rewrite.Keys,
 		return c.holdTable(t)
 	case c.commutes:
 		c.commuting = t.beginCommuting(&c.early)
-		return t.flushRows(c.session.Await, identities...)
+		return t.flushRows(c.awaiter(t), identities...)
 	default:
 		return c.holdRows(t, identities)
 	}
@@ -234,6 +252,7 @@ func (c *Client) After(open, unread bool) {
 
 // EndTransaction gives up what the transaction had, even if another follows at once.
 func (c *Client) EndTransaction() {
+	c.flushedFirst = false
 	if c.close(&c.snapshot); !c.lockedTables {
 		c.releaseHolds()
 	}

@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/hotrow/hotrow/internal/safely"
 )
 
 // A request is one line, "drain" and how long to try. The answer is "ok" or an error, up to the end of the stream.
@@ -84,7 +86,7 @@ func answerDrain(conn net.Conn, drain func(context.Context) error) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
-	if err := drain(ctx); err != nil {
+	if err := safely.Call(func() error { return drain(ctx) }); err != nil {
 		fmt.Fprint(conn, err)
 		return
 	}

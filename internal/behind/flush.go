@@ -45,6 +45,7 @@ type flush struct {
 	conn  *backend.Conn
 	waits bool // for the lock of its only row; otherwise it skips locked rows
 	parts []*part
+	gtid  string
 }
 
 // part is one row's share of a flush.
@@ -60,12 +61,14 @@ type part struct {
 func (t *table) flush(rows []*row, waits bool) bool {
 	f, started := &flush{table: t, waits: waits}, time.Now()
 	slices.SortFunc(rows, func(a, b *row) int { return strings.Compare(a.identity, b.identity) })
-	err := t.store.Pool.Do(func(conn *backend.Conn) error {
+	err := t.pool.Do(func(conn *backend.Conn) error {
 		f.conn, f.parts = conn, nil
 		for _, r := range rows {
 			f.parts = append(f.parts, &part{row: r})
 		}
-		return f.run()
+		err := f.run()
+		f.gtid = conn.GTID
+		return err
 	})
 	for _, r := range rows[len(f.parts):] { // no connection was to be had
 		f.parts = append(f.parts, &part{row: r})
@@ -74,7 +77,7 @@ func (t *table) flush(rows []*row, waits bool) bool {
 		err = errRowLocked
 	}
 	f.count(err, time.Since(started))
-	f.settle(err)
+	f.settle(err, time.Since(started))
 	return err == nil || errors.Is(err, errRowLocked)
 }
 
@@ -204,10 +207,13 @@ func (f *flush) count(err error, took time.Duration) {
 	}
 }
 
-func (f *flush) settle(err error) {
+func (f *flush) settle(err error, took time.Duration) {
 	t := f.table
 	t.store.mu.Lock()
 	defer t.store.mu.Unlock()
+	if t.store.gtid = backend.LaterGTID(t.store.gtid, f.gtid); !f.waits {
+		t.flushTime += (took - t.flushTime) / flushTimeWeight
+	}
 	obstacle := err
 	for _, p := range f.parts {
 		r := p.row

@@ -4,12 +4,20 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/hotrow/hotrow/internal/backend"
+	"github.com/hotrow/hotrow/internal/safely"
 )
 
 const (
 	// Of a table's locked rows, this many wait in InnoDB, each on a connection. The others poll.
 	maxWaitingFlushes = 2
 	retryAfter        = 100 * time.Millisecond
+
+	firstFlushTime  = 10 * time.Millisecond
+	flushTimeWeight = 4
+	// leastLag stands in for a shorter flush.interval, which no flush could be sure to meet.
+	leastLag = time.Second
 )
 
 var errRowLocked = errors.New("another transaction has a row locked")
@@ -29,37 +37,53 @@ func (t *table) request(r *row, urgent bool) {
 }
 
 func (t *table) keepFlushing(alive context.Context) {
-	var interval time.Duration
-	ticker := time.NewTicker(time.Hour)
-	defer ticker.Stop()
 	for alive.Err() == nil {
-		t.store.mu.Lock()
-		rows, limits := t.takeDue(), t.limits()
-		t.store.mu.Unlock()
-		if limits.Interval != interval && limits.Interval > 0 {
-			interval = limits.Interval
-			ticker.Reset(interval)
-		}
+		rows, wait := t.nextFlush()
 		if len(rows) > 0 {
-			t.wakeFlusher() // to look for more
 			if !t.flush(rows, false) {
 				time.Sleep(retryAfter)
 			}
+			continue
 		}
 		select {
 		case <-alive.Done():
 		case <-t.wake:
-		case <-ticker.C:
-			t.requestAll()
+		case <-time.After(wait):
 		}
 	}
 }
 
-func (t *table) requestAll() {
+// nextFlush begins early enough for the last pending row to be flushed within the interval.
+func (t *table) nextFlush() (rows []*row, wait time.Duration) {
 	t.store.mu.Lock()
 	defer t.store.mu.Unlock()
-	for r := range t.pending {
-		t.request(r, false)
+	if wait = time.Hour; !t.unrequested.IsZero() {
+		wait = time.Until(t.unrequested.Add(t.limits().Interval - 2*(t.backlogTime()+t.flushTime)))
+	}
+	if wait <= 0 {
+		t.unrequested, wait = time.Time{}, time.Hour
+		for r := range t.pending {
+			t.request(r, false)
+		}
+	}
+	return t.takeDue(), wait
+}
+
+// backlogTime is how long the full flushes of what is pending would take. It needs store.mu, as does the rest.
+func (t *table) backlogTime() time.Duration {
+	return time.Duration(len(t.pending)/t.limits().MaxRows) * t.flushTime
+}
+
+// lags reports whether a change of a row, which may be nil, could not be flushed within the interval.
+func (t *table) lags(r *row, now time.Time) bool {
+	bound := max(t.limits().Interval, leastLag)
+	switch {
+	case len(t.pending) > 0 && errors.Is(t.obstacle, backend.ErrReadOnly):
+		return true
+	case r != nil && len(r.unflushed()) > 0:
+		return now.Sub(r.since) > bound
+	default:
+		return t.backlogTime() > bound/3
 	}
 }
 
@@ -94,7 +118,7 @@ func (t *table) waitAlone(r *row) {
 	}
 	t.waiting++
 	t.store.workers.Go(func() {
-		t.flush([]*row{r}, true)
+		safely.Run(t.log, func() { t.flush([]*row{r}, true) })
 		t.store.mu.Lock()
 		defer t.store.mu.Unlock()
 		t.waiting--

@@ -38,7 +38,7 @@ func (h *holds) releasedSince(r *row, since uint64) bool {
 // holdTable stops early updates of the whole table, and waits for those that were.
 func (c *Client) holdTable(t *table) error {
 	c.take(&t.wide)
-	return t.flushAll(c.session.Await)
+	return t.flushAll(c.awaiter(t))
 }
 
 // holdRows is holdTable for the rows with these identities.
@@ -46,7 +46,19 @@ func (c *Client) holdRows(t *table, identities []string) error {
 	for _, identity := range identities {
 		c.take(t.stripe(t.rowID(identity)))
 	}
-	return t.flushRows(c.session.Await, identities...)
+	return t.flushRows(c.awaiter(t), identities...)
+}
+
+// awaiter waits for a table's flushes. None gets through while the server is read-only, but then a write has its own answer.
+func (c *Client) awaiter(t *table) awaiter {
+	return func(ready <-chan struct{}) error {
+		if state := t.readState(everything); state.readOnly && state.definition != nil {
+			if err := c.session.ReadOnlyError(state.definition); err != nil {
+				return err
+			}
+		}
+		return c.session.Await(ready)
+	}
 }
 
 func (c *Client) take(h *hold) {

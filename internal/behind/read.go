@@ -2,10 +2,11 @@ package behind
 
 import (
 	"errors"
-	"math"
 	"slices"
 	"time"
 
+	"github.com/hotrow/hotrow/internal/backend"
+	"github.com/hotrow/hotrow/internal/catalog"
 	"github.com/hotrow/hotrow/internal/schema"
 	"github.com/hotrow/hotrow/rewrite"
 )
@@ -35,8 +36,8 @@ func (c *Client) BeforePossibleSnapshot() error {
 		return err
 	}
 	for _, t := range c.store.allTables() {
-		if t.readState(view{at: math.MaxUint64, began: math.MaxUint64}).owes {
-			if err := t.flushAll(c.session.Await); err != nil {
+		if t.readState(everything).owes {
+			if err := t.flushAll(c.awaiter(t)); err != nil {
 				return err
 			}
 		}
@@ -59,7 +60,7 @@ func (c *Client) beginSnapshot() error {
 			continue
 		}
 		mayOverlay := false
-		if !state.flushesFirst && state.definition != nil && !c.store.neighbours.isViewed(t) {
+		if !state.flushesFirst && state.definition != nil && !c.store.Graph.IsViewed(t.schema, t.name) {
 			var err error
 			if mayOverlay, err = c.session.MayOverlay(state.definition); err != nil {
 				return err
@@ -76,7 +77,7 @@ func (c *Client) beginSnapshot() error {
 }
 
 func (c *Client) flushBeforeView(t *table) error {
-	err := t.flushAll(c.session.Await)
+	err := t.flushAll(c.awaiter(t))
 	c.store.mu.Lock()
 	defer c.store.mu.Unlock()
 	c.opened.began = c.store.tick()
@@ -84,7 +85,7 @@ func (c *Client) flushBeforeView(t *table) error {
 }
 
 // beforeRead is Before for a statement that locks nothing. lasting means that its snapshot is its transaction's.
-func (c *Client) beforeRead(st *Statement, names []tableName, lasting bool) (rewritten []byte, err error) {
+func (c *Client) beforeRead(st *Statement, lasting bool) (rewritten []byte, err error) {
 	v := &c.opened
 	switch {
 	case c.snapshot.at != 0:
@@ -100,7 +101,7 @@ func (c *Client) beforeRead(st *Statement, names []tableName, lasting bool) (rew
 			break
 		}
 		var sql []byte
-		if sql, err = c.read(t, &current, names, v); sql != nil {
+		if sql, err = c.read(t, &current, v); sql != nil {
 			current.SQL, rewritten = sql, sql
 		}
 	}
@@ -111,6 +112,7 @@ func (c *Client) beforeRead(st *Statement, names []tableName, lasting bool) (rew
 // readState is what a read needs to know of a table.
 type readState struct {
 	owes, flushesFirst bool
+	readOnly           bool          // the server is, so flushes do not get through
 	definition         *schema.Table // nil if the table has changed since its pending rows were named
 	written            rewrite.ColumnSet
 }
@@ -119,6 +121,7 @@ func (t *table) readState(v view) readState {
 	t.store.mu.Lock()
 	state := readState{
 		owes: !t.entry.Rule.StaleReads && len(t.owing(v, 1)) > 0, definition: t.definition, written: t.adds | t.sets,
+		readOnly: errors.Is(t.obstacle, backend.ErrReadOnly),
 	}
 	flushesFirstUntil, entry := t.flushesFirstUntil, t.entry
 	t.store.mu.Unlock()
@@ -131,18 +134,28 @@ func (t *table) readState(v view) readState {
 	return state
 }
 
-func (c *Client) read(t *table, st *Statement, names []tableName, v *view) ([]byte, error) {
+// isReadBy reports whether a view, trigger or routine on a route may read what is pending.
+func (s readState) isReadBy(route catalog.Route) bool {
+	return route.Reads && (s.definition == nil ||
+		slices.ContainsFunc(s.written.Columns(s.definition), func(c *schema.Column) bool { return route.ReadsColumn(c.Name) }))
+}
+
+func (c *Client) read(t *table, st *Statement, v *view) ([]byte, error) {
 	state, isNew := t.readState(*v), v == &c.opened
 	if !state.owes {
 		return nil, nil
 	}
-	if slices.ContainsFunc(names, func(name tableName) bool { return !name.is(t) && !c.store.neighbours.get(name).isTable }) {
-		if isNew {
-			return nil, c.flushBeforeView(t)
-		}
+	route := st.Reach.To(t.schema, t.name)
+	switch indirect := state.isReadBy(route); {
+	case isNew && (indirect || st.Reach.Unseen):
+		return nil, c.flushBeforeView(t)
+	case indirect:
+		c.noteBlindRead(t)
+		return nil, ErrSnapshotTooOld
+	case st.Reach.Unseen:
 		c.noteBlindRead(t)
 	}
-	if !slices.ContainsFunc(names, func(name tableName) bool { return name.is(t) }) {
+	if route.Named == 0 {
 		return nil, nil
 	}
 	if state.definition != nil {
@@ -150,7 +163,7 @@ func (c *Client) read(t *table, st *Statement, names []tableName, v *view) ([]by
 		if refs.Found && !refs.Uses(state.written.Columns(state.definition)...) {
 			return nil, nil
 		}
-		if sql, served, err := c.overlay(t, state.definition, &refs, *v, isNew); served || err != nil {
+		if sql, served, err := c.overlay(t, state.definition, &refs, *v, isNew, state.readOnly); served || err != nil {
 			return sql, err
 		}
 	}
@@ -169,14 +182,17 @@ func (c *Client) CheckSnapshot(st *Statement) error {
 	}
 	for _, t := range c.store.allTables() {
 		state := t.readState(c.snapshot)
-		if !state.owes || !rewrite.MayName(st.SQL, t.name) {
+		if !state.owes {
 			continue
 		}
-		if state.definition != nil {
+		route := st.Reach.To(t.schema, t.name)
+		named := route.Named > 0 && st.Reach.Queries() > 0
+		if named && state.definition != nil {
 			refs := rewrite.FindReferences(st.SQL, st.Syntax, st.Schema, state.definition)
-			if !refs.Uses(state.written.Columns(state.definition)...) {
-				continue
-			}
+			named = refs.Uses(state.written.Columns(state.definition)...)
+		}
+		if !named && !state.isReadBy(route) {
+			continue
 		}
 		c.noteBlindRead(t)
 		return ErrSnapshotTooOld
@@ -201,7 +217,7 @@ func (c *Client) noteBlindRead(t *table) {
 
 // overlay serves a read by key, or any read under an older snapshot, which no flush could help.
 // A read that is served but misses nothing needs no other SQL.
-func (c *Client) overlay(t *table, definition *schema.Table, refs *rewrite.References, v view, isNew bool) (sql []byte, served bool, err error) {
+func (c *Client) overlay(t *table, definition *schema.Table, refs *rewrite.References, v view, isNew, cannotFlush bool) (sql []byte, served bool, err error) {
 	if !refs.Found || refs.Unsure != "" {
 		return nil, false, nil
 	}
@@ -209,7 +225,7 @@ func (c *Client) overlay(t *table, definition *schema.Table, refs *rewrite.Refer
 	if !isNew && !keys.Identities { // they may have meant other rows when the snapshot began
 		keys = rewrite.Keys{}
 	}
-	debts, known := t.debtsOf(definition, keys, v, !isNew)
+	debts, known := t.debtsOf(definition, keys, v, !isNew || cannotFlush)
 	if !known || len(debts) == 0 {
 		return nil, known, nil
 	}

@@ -84,7 +84,7 @@ func (t *table) look(e *rewrite.Early, key signature) (matched bool) {
 	v, commutingEnded := s.openView(), t.commutingEnded // the view keeps what is flushed meanwhile
 	s.mu.Unlock()
 	seen := &sighting{began: v.at, until: time.Now().Add(sightingLife)}
-	err := s.Pool.Do(func(conn *backend.Conn) (err error) {
+	err := t.pool.Do(func(conn *backend.Conn) (err error) {
 		seen.server = conn.Server
 		seen.Sighting, err = e.Sight(func(zone, sql string) ([][]byte, error) { return selectRow(conn, zone, sql) })
 		return err
@@ -149,7 +149,7 @@ func (t *table) resolve(definition *schema.Table, keys rewrite.Keys) (identities
 	if keys.Identities {
 		return keys.Wheres, true
 	}
-	err := t.store.Pool.Do(func(conn *backend.Conn) error {
+	err := t.pool.Do(func(conn *backend.Conn) error {
 		results, err := conn.Run(rewrite.IdentitySQL(definition, keys.Wheres))
 		if err != nil {
 			return err

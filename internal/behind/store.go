@@ -14,7 +14,9 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -25,6 +27,7 @@ import (
 	"github.com/hotrow/hotrow/internal/catalog"
 	"github.com/hotrow/hotrow/internal/journal"
 	"github.com/hotrow/hotrow/internal/rules"
+	"github.com/hotrow/hotrow/internal/safely"
 )
 
 var journalLimits = journal.Limits{SegmentBytes: 8 << 20, TotalBytes: 1 << 30}
@@ -34,6 +37,7 @@ type Options struct {
 	// Dir is state_dir, which the caller has locked with journal.Lock.
 	Dir     string
 	Pool    *backend.Pool
+	Graph   *catalog.Graph // nil for a replay
 	Metrics *Metrics
 	Log     *slog.Logger
 }
@@ -41,11 +45,10 @@ type Options struct {
 // Store holds the changes that one run of the process has acknowledged and the server may lack.
 type Store struct {
 	Options
-	run        journal.Run
-	journal    *journal.Writer // nil in a replay
-	neighbours neighbours
-	aside      sync.Mutex               // guards the set-aside file
-	tables     atomic.Pointer[[]*table] // replaced under mu
+	run     journal.Run
+	journal *journal.Writer          // nil in a replay
+	aside   sync.Mutex               // guards the set-aside file
+	tables  atomic.Pointer[[]*table] // replaced under mu
 
 	alive   context.Context
 	stop    context.CancelFunc
@@ -57,17 +60,24 @@ type Store struct {
 	views     []uint64 // when each open view was taken, in order
 	lastGroup *journal.Group
 	record    []byte
+	gtid      string            // of the latest flush
 	sweeps    map[string]*sweep // by schema
 }
 
 func newStore(options Options, run journal.Run) *Store {
-	s := &Store{Options: options, run: run, sweeps: map[string]*sweep{}, neighbours: neighbours{pool: options.Pool}}
+	s := &Store{Options: options, run: run, sweeps: map[string]*sweep{}}
 	s.alive, s.stop = context.WithCancel(context.Background())
 	s.tables.Store(&[]*table{})
 	return s
 }
 
 func journalDir(stateDir string) string { return filepath.Join(stateDir, "journal") }
+
+// HasJournal reports whether a state_dir may hold changes that the server lacks.
+func HasJournal(stateDir string) bool {
+	files, err := os.ReadDir(journalDir(stateDir))
+	return len(files) > 0 || errors.Is(err, fs.ErrPermission)
+}
 
 // Open starts a new run. Replay must have dealt with the one before.
 func Open(options Options) (*Store, error) {
@@ -79,7 +89,7 @@ func Open(options Options) (*Store, error) {
 		return nil, fmt.Errorf("starting the journal: %w", err)
 	}
 	s.Metrics.shared.WatchBacklog(s.backlog)
-	s.workers.Go(s.keepTidy)
+	s.workers.Go(func() { safely.Keep(s.Log, s.keepTidy) })
 	return s, nil
 }
 
@@ -178,7 +188,8 @@ func (s *Store) Close(patience time.Duration) error {
 		s.Log.Error("cannot flush before stopping; the next start or hotrow settle applies the journal", "error", drainErr)
 		return errors.Join(s.spill(), s.journal.Close())
 	}
-	if err := errors.Join(s.journal.Close(), journal.Remove(journalDir(s.Dir))); err != nil {
+	_ = s.journal.Close() // the server has all that it may lack
+	if err := journal.Remove(journalDir(s.Dir)); err != nil {
 		return err
 	}
 	for schema := range s.sweeps {

@@ -7,8 +7,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hotrow/hotrow/internal/backend"
 	"github.com/hotrow/hotrow/internal/catalog"
 	"github.com/hotrow/hotrow/internal/rules"
+	"github.com/hotrow/hotrow/internal/safely"
 	"github.com/hotrow/hotrow/internal/schema"
 	"github.com/hotrow/hotrow/internal/sqltext"
 	"github.com/hotrow/hotrow/rewrite"
@@ -24,6 +26,7 @@ type awaiter func(ready <-chan struct{}) error
 type table struct {
 	store                *Store
 	schema, name, quoted string
+	pool                 *backend.Pool
 	metrics              tableMetrics
 	log                  *slog.Logger
 	wake                 chan struct{}
@@ -47,8 +50,10 @@ type table struct {
 	looking   map[signature]chan struct{}
 	holds
 
-	urgent, due []*row // for the flusher
-	waiting     int    // flushes that wait for a row's lock
+	urgent, due []*row        // for the flusher
+	unrequested time.Time     // when the oldest change came that no flush has been asked for; zero if there is none
+	flushTime   time.Duration // a moving average
+	waiting     int           // flushes that wait for a row's lock
 	progress    chan struct{}
 	obstacle    error // why the last flush did not get through
 }
@@ -57,7 +62,7 @@ type table struct {
 func (s *Store) addTable(schemaName, name string, entry *catalog.Entry) *table {
 	label := schemaName + "." + name
 	t := &table{
-		store: s, entry: entry, schema: schemaName, name: name, quoted: sqltext.TableName(schemaName, name),
+		store: s, entry: entry, pool: s.Pool.Share(), flushTime: firstFlushTime, schema: schemaName, name: name, quoted: sqltext.TableName(schemaName, name),
 		metrics: s.Metrics.of(label), log: s.Log.With("rule", label), wake: make(chan struct{}, 1), progress: make(chan struct{}),
 		rows: map[string]*row{}, pending: map[*row]struct{}{}, retaining: map[*row]struct{}{},
 		sightings: map[signature]*sighting{}, looking: map[signature]chan struct{}{},
@@ -69,7 +74,7 @@ func (s *Store) addTable(schemaName, name string, entry *catalog.Entry) *table {
 	s.tables.Store(&tables)
 	alive, stop := context.WithCancel(s.alive)
 	t.stop = stop
-	s.workers.Go(func() { t.keepFlushing(alive) })
+	s.workers.Go(func() { safely.Keep(t.log, func() { t.keepFlushing(alive) }) })
 	return t
 }
 

@@ -36,7 +36,7 @@ func (s *Store) keepTidy() {
 		s.sweepPositions(min(referred, journaled) - 1)
 		s.preparePositions()
 		for _, t := range s.allTables() {
-			t.currentDefinition() // keeps it fresh for reads while no update does
+			t.readState(everything) // keeps the definition fresh for reads while no update does
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package behind
 
 import (
+	"math"
 	"slices"
 	"strings"
 
@@ -14,6 +15,8 @@ type view struct {
 	at    uint64 // zero if there is no view
 	began uint64 // the snapshot is younger than this
 }
+
+var everything = view{at: math.MaxUint64, began: math.MaxUint64}
 
 // openView and closeView need s.mu.
 func (s *Store) openView() view {
@@ -95,7 +98,7 @@ func (t *table) exemptOwnWrite(d *debt) error {
 			}
 		}
 	}
-	return t.store.Pool.Do(func(conn *backend.Conn) error {
+	return t.pool.Do(func(conn *backend.Conn) error {
 		results, err := conn.Run("SET TRANSACTION ISOLATION LEVEL READ UNCOMMITTED", "BEGIN",
 			"SELECT "+strings.Join(counters, ",")+" FROM "+t.quoted+" WHERE "+d.Row, "ROLLBACK")
 		if err != nil || len(results[2].Rows) == 0 {

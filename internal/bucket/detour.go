@@ -36,7 +36,7 @@ func (d Detour) Flush(conn *backend.Conn, where string, updates []*rewrite.Updat
 	if _, err := conn.Run("BEGIN"); err != nil {
 		return nil, err
 	}
-	return nil, t.Gather(view, where, conn.Run)
+	return nil, t.Gather(view, where, conn.Run, conn.Run)
 }
 
 func sum(layout *Layout, updates []*rewrite.Update) (total *rewrite.Change) {
@@ -54,11 +54,11 @@ func sum(layout *Layout, updates []*rewrite.Update) (total *rewrite.Change) {
 	return total
 }
 
-func (t *Table) flush(conn *backend.Conn, layout *Layout, c *rewrite.Change) (bool, error) {
+func (t *Table) flush(conn *backend.Conn, layout *Layout, c *rewrite.Change) (written bool, err error) {
 	if err := conn.UseZone(c.Zone); err != nil {
 		return false, err
 	}
-	c.Tests += " AND @@global.read_only+0=0" // an account with SUPER could write in spite of it
+	c.Tests += " AND " + backend.WritableSQL // an account with SUPER could write in spite of read_only
 	send := func(sql string) (uint64, error) {
 		results, err := conn.Run("BEGIN", sql)
 		if err != nil || results[1].AffectedRows == 0 || results[1].Warnings {
@@ -68,10 +68,10 @@ func (t *Table) flush(conn *backend.Conn, layout *Layout, c *rewrite.Change) (bo
 		return 1, conn.Commit()
 	}
 	visit := t.Visit(c)
-	defer visit.End()
+	defer func() { visit.End(written && err == nil) }()
 	if outcome, err := visit.Write(layout, c, send); outcome == Written || err != nil {
 		return true, err
 	}
-	affected, err := send(layout.BaseSQL(c))
+	affected, err := visit.WriteBase(layout, c, send)
 	return affected > 0, err
 }

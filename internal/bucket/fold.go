@@ -159,9 +159,8 @@ func (l *Layout) Gather(run Runner, where string) error {
 // It may be run by anyone, at any time, any number of times.
 func (l *Layout) retire(conn *backend.Conn, c claim) error {
 	r := newRegistry(l.Table)
-	ofClaim := " FROM " + l.Side + " WHERE " + claimColumn + "=" + c.id.String()
 	// Once revoked, a claim without side rows never gets any, and so needs no lock on its base row.
-	results, err := conn.Run(r.revokeSQL(c.id), "SELECT 1"+ofClaim+" LIMIT 1")
+	results, err := conn.Run(r.revokeSQL(c.id), "SELECT 1 FROM "+l.Side+" WHERE "+claimColumn+"="+c.id.String()+" LIMIT 1")
 	if err != nil {
 		return err
 	}
@@ -179,11 +178,13 @@ func (l *Layout) retire(conn *backend.Conn, c claim) error {
 	if err != nil {
 		return err
 	}
+	// Left to itself, the server scans a small table, and waits for other rows' buckets.
+	deleteSlots := "DELETE " + l.Side + " FROM " + l.Side + " FORCE INDEX (claim) WHERE " + claimColumn + "=" + c.id.String()
 	var statements []string
 	if held := row.holding(c.id); held != nil && !held.isEmpty() {
 		statements = append(statements, l.moveSQL(c.where, []holding{*held}, nil, 0))
 	}
-	return conn.Commit(append(statements, "DELETE"+ofClaim, r.deleteSQL(c.id))...)
+	return conn.Commit(append(statements, deleteSlots, r.deleteSQL(c.id))...)
 }
 
 func (r *lockedRow) holding(id claimID) *holding {

@@ -19,18 +19,17 @@ const (
 	settleLimit = time.Minute
 )
 
+// Run is a Runner on one of hotrow's connections.
+func (t *Table) Run(statements ...string) ([]backend.Result, error) { return t.pool.Run(statements...) }
+
 // claimsOn returns the claims of a view that a key text picks.
-func (t *Table) claimsOn(v *View, where string) ([]claim, error) {
+func (t *Table) claimsOn(v *View, where string, run Runner) ([]claim, error) {
 	l := v.Layout
 	if where == "" {
 		return v.claims, nil
 	}
 	if !rewrite.IsCanonicalWhere(l.Table, where) {
-		var results []backend.Result
-		err := t.manager.shared.Do(func(conn *backend.Conn) (err error) {
-			results, err = conn.Run("SELECT " + l.keyList() + " FROM " + l.Table.Quoted + " b WHERE " + where)
-			return err
-		})
+		results, err := run("SELECT " + l.keyList() + " FROM " + l.Table.Quoted + " b WHERE " + where)
 		if err != nil || len(results[0].Rows) == 0 {
 			return nil, err
 		}
@@ -76,7 +75,7 @@ func (t *Table) revoke(v *View, claims []claim) error {
 	if len(statements) == 0 {
 		return nil
 	}
-	return t.manager.shared.Do(func(conn *backend.Conn) error {
+	return t.pool.Do(func(conn *backend.Conn) error {
 		_, err := conn.RunIfWritable(statements...)
 		return err
 	})
@@ -85,7 +84,7 @@ func (t *Table) revoke(v *View, claims []claim) error {
 // Unsplit makes base rows exact on hotrow's own connections, for as long as the view is held.
 // It cannot succeed for a client that has them locked.
 func (t *Table) Unsplit(v *View, where string) error {
-	claims, err := t.claimsOn(v, where)
+	claims, err := t.claimsOn(v, where, t.Run)
 	if err != nil {
 		return err
 	}
@@ -115,7 +114,7 @@ func (t *Table) anyOpen(l *Layout, claims []claim) (open bool, err error) {
 		return false, nil
 	}
 	ids := list(claims, ",", func(c claim) string { return c.id.String() })
-	err = t.manager.shared.Do(func(conn *backend.Conn) error {
+	err = t.pool.Do(func(conn *backend.Conn) error {
 		results, err := conn.Run("SELECT 1 FROM " + l.Side + " WHERE " + claimColumn + " IN (" + ids + ") AND " + openColumn + " LIMIT 1")
 		open = err != nil || len(results[0].Rows) > 0
 		return err
@@ -124,7 +123,8 @@ func (t *Table) anyOpen(l *Layout, claims []claim) (open bool, err error) {
 }
 
 // Gather makes base rows exact within the transaction of the connection behind run.
-func (t *Table) Gather(v *View, where string, run Runner) error {
+// own is one of hotrow's connections. A caller that has one must not borrow another, or the pool could run dry.
+func (t *Table) Gather(v *View, where string, run, own Runner) error {
 	rows := []string{where}
 	if where == "" {
 		var known bool
@@ -132,7 +132,7 @@ func (t *Table) Gather(v *View, where string, run Runner) error {
 			return ErrUnknown
 		}
 	}
-	if claims, err := t.claimsOn(v, where); err == nil { // this only saves deadlocks
+	if claims, err := t.claimsOn(v, where, own); err == nil { // this only saves deadlocks
 		defer t.quiet(claims)()
 	}
 	for _, row := range rows {

@@ -78,6 +78,9 @@ type Visit struct {
 	row   *row
 	split *split // if it has a slot
 	slot  int
+
+	storing    *split // if it counts there
+	missedBase bool
 }
 
 // Visit notes that a transaction changes a row, and starts to split the row if it is contended.
@@ -106,10 +109,11 @@ func (t *Table) Visit(c *rewrite.Change) *Visit {
 }
 
 // End says that the transaction has ended.
-func (v *Visit) End() {
+func (v *Visit) End(committed bool) {
 	t := v.table
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	v.endStoring(committed)
 	if v.split != nil {
 		v.split.slots[v.slot].users--
 	}
@@ -130,6 +134,8 @@ func (v *Visit) Obstacle() rewrite.Reason {
 	switch {
 	case t.vetoed:
 		return reasonPeer
+	case !t.willing.Load():
+		return ReasonGrants
 	case now.Before(t.pause.until):
 		return t.pause.reason
 	case now.Before(v.row.pause.until):

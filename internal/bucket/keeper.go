@@ -2,6 +2,7 @@ package bucket
 
 import (
 	"errors"
+	"math"
 	"slices"
 	"time"
 
@@ -31,6 +32,7 @@ type keeper struct {
 	obstacle   error       // keeps this instance from splitting rows, but not from following others
 
 	self     peer
+	company  company
 	joinedAt time.Time
 	beatAt   time.Time // as the last heartbeat that succeeded began
 	reported string
@@ -46,17 +48,25 @@ func (t *Table) keep() {
 		err := t.manager.registry.Do(k.step)
 		t.followed.Store(redefinitions)
 		k.report(errors.Join(err, k.obstacle))
-		if err != nil {
+		if t.failing.Store(err != nil); err != nil {
 			k.loadedAt = time.Time{}
 		}
-		if pause = k.paced(pollEvery); t.sweep() && err == nil {
+		switch waiting := t.sweep(); {
+		case waiting && err == nil:
 			pause = pollUnsettled
+		case err == nil && k.rest():
+			pause = math.MaxInt64
+		default:
+			pause = k.paced(pollEvery)
 		}
 	}
-	if k.layout != nil {
-		_ = t.manager.registry.Do(func(conn *backend.Conn) error { // or the others wait until it counts as dead
-			return newRegistry(k.definition).leave(conn, k.self.id)
-		})
+	k.leave()
+}
+
+// leave spares the other instances a wait until this one counts as dead.
+func (k *keeper) leave() {
+	if k.layout != nil && !k.beatAt.IsZero() {
+		_ = k.manager.registry.Do(func(conn *backend.Conn) error { return newRegistry(k.definition).leave(conn, k.self.id) })
 	}
 }
 
@@ -87,11 +97,21 @@ func (k *keeper) step(conn *backend.Conn) error {
 		}
 	}
 	if k.layout == nil {
+		k.company = company{}
 		k.publish(nil, started)
 		k.steer(nil, nil, false)
 		return nil
 	}
-	if err := k.beat(conn, k.self.acknowledged); err != nil {
+	err := k.beat(conn, k.self.acknowledged)
+	if errors.Is(err, backend.ErrReadOnly) { // so nobody can split or fold a row, and what is read stays true
+		claims, _, err := newRegistry(k.definition).read(conn)
+		if err == nil {
+			k.publish(claims, started)
+			k.steer(claims, nil, false)
+		}
+		return err
+	}
+	if err != nil {
 		// Reads of totals need nothing more. The claims stay, since the view may still be trusted.
 		if view := k.views.peek(); view.Layout != k.layout {
 			k.views.publish(view.next(k.layout, view.claims, true))
@@ -109,12 +129,15 @@ func (k *keeper) exchange(conn *backend.Conn) error {
 	// The owner of a new claim may have seen a later definition.
 	if slices.ContainsFunc(claims, func(c claim) bool { return !hasClaim(k.loadedFor, c.id) }) {
 		if err = k.load(conn); err == nil && k.layout != nil {
-			err = k.findPaths(conn)
-		}
-		if err == nil && k.layout != nil {
 			k.loadedFor = claims
 		} else if !isLocked(err) {
 			return err
+		}
+	}
+	k.company = company{claims: len(claims) > 0}
+	for _, p := range peers {
+		if p.id != k.self.id {
+			k.company.peers, k.company.willingPeers = true, k.company.willingPeers || p.willing
 		}
 	}
 	k.publish(claims, k.beatAt)
@@ -124,16 +147,8 @@ func (k *keeper) exchange(conn *backend.Conn) error {
 			acknowledged = append(acknowledged, c.id.String())
 		}
 	}
-	k.steer(claims, peers, k.obstacle == nil && time.Since(k.joinedAt) > joinGrace)
+	k.steer(claims, peers, k.obstacle == nil && k.self.willing && time.Since(k.joinedAt) > joinGrace)
 	return k.beat(conn, acknowledged)
-}
-
-func (k *keeper) findPaths(conn *backend.Conn) error {
-	paths, err := k.layout.loadPaths(conn)
-	if err == nil {
-		k.paths.Store(&paths)
-	}
-	return err
 }
 
 // load reads the definitions, and makes the side table if the rule wants one.
@@ -189,7 +204,8 @@ func provideFor(conn *backend.Conn, rule *rules.Rule, table *schema.Table, layou
 
 // beat writes a heartbeat if one is due, or there is something new to say.
 func (k *keeper) beat(conn *backend.Conn, acknowledged []string) error {
-	now, next := time.Now(), peer{k.self.id, wantsBuckets(k.Rule()), acknowledged}
+	now, next := time.Now(), peer{k.self.id, wantsBuckets(k.Rule()) && k.definition.MissingSight == "", acknowledged}
+	k.willing.Store(next.willing)
 	if now.Sub(k.beatAt) < heartbeatEvery && next.willing == k.self.willing && slices.Equal(acknowledged, k.self.acknowledged) {
 		return nil
 	}
@@ -211,7 +227,8 @@ func (k *keeper) beat(conn *backend.Conn, acknowledged []string) error {
 // publish makes known what was true at the given time or later.
 func (k *keeper) publish(claims []claim, asOf time.Time) {
 	view := k.views.peek()
-	if blind := !k.trusted() && view.Layout != nil; blind || view.Layout != k.layout || !slices.Equal(view.claims, claims) {
+	wasAlone := k.dormant.Swap(false) && time.Since(*k.watchedAt.Load()) < trustFor && k.company == company{}
+	if blind := !k.trusted() && view.Layout != nil && !wasAlone; blind || view.Layout != k.layout || !slices.Equal(view.claims, claims) {
 		k.views.publish(view.next(k.layout, claims, blind))
 	}
 	until := asOf.Add(trustFor)

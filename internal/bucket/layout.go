@@ -1,12 +1,14 @@
 package bucket
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/hotrow/hotrow/internal/access"
 	"github.com/hotrow/hotrow/internal/backend"
 	"github.com/hotrow/hotrow/internal/rules"
 	"github.com/hotrow/hotrow/internal/schema"
@@ -89,9 +91,13 @@ func loadLayout(conn *backend.Conn, table *schema.Table, known *Layout) (*Layout
 		return nil, fmt.Errorf("table %s is marked %q and this hotrow reads %q; run the hotrow that made it", l.Side, found, format)
 	}
 	if !l.hasKey() {
-		return nil, l.otherKey(conn)
+		return nil, cmp.Or(l.stranded(conn, "the primary key"), fmt.Errorf("run DROP TABLE %s, which is empty: %w", l.Side, errOtherKey))
 	}
-	l.describe()
+	if l.describe(); len(l.Counters) != l.count(deltaPrefix) {
+		if err := l.stranded(conn, "a counter"); err != nil {
+			return nil, err
+		}
+	}
 	if known != nil && known.Table == table && fmt.Sprint(known.types) == fmt.Sprint(l.types) {
 		return known, nil
 	}
@@ -121,28 +127,27 @@ func (l *Layout) has(prefix string, c *schema.Column) bool {
 
 func (l *Layout) key() []*schema.Column { return l.Table.Keys[0] }
 
-func (l *Layout) hasKey() bool {
-	width := 0
+func (l *Layout) count(prefix string) (columns int) {
 	for name := range l.types {
-		if strings.HasPrefix(name, keyPrefix) {
-			width++
+		if strings.HasPrefix(name, prefix) {
+			columns++
 		}
 	}
-	return len(l.Table.Keys) > 0 && width == len(l.key()) &&
+	return columns
+}
+
+func (l *Layout) hasKey() bool {
+	return len(l.Table.Keys) > 0 && l.count(keyPrefix) == len(l.key()) &&
 		!slices.ContainsFunc(l.key(), func(c *schema.Column) bool { return !l.has(keyPrefix, c) })
 }
 
-// otherKey returns errOtherKey only if the side table holds nothing. Closed buckets add up to nothing.
-func (l *Layout) otherKey(conn *backend.Conn) error {
+// stranded returns an error if the side table holds what no longer fits the table. Closed buckets add up to nothing.
+func (l *Layout) stranded(conn *backend.Conn, what string) error {
 	results, err := conn.Run("SELECT 1 FROM " + l.Side + " WHERE " + openColumn + " LIMIT 1")
-	switch {
-	case err != nil:
-		return err
-	case len(results[0].Rows) > 0:
-		return fmt.Errorf("the primary key of %s changed while %s held buckets; restore the key and run hotrow settle", l.Table.Quoted, l.Side)
-	default:
-		return fmt.Errorf("run DROP TABLE %s, which is empty: %w", l.Side, errOtherKey)
+	if err == nil && len(results[0].Rows) > 0 {
+		return fmt.Errorf("%s of %s changed while %s held buckets; restore it and run hotrow settle", what, l.Table.Quoted, l.Side)
 	}
+	return err
 }
 
 func (l *Layout) describe() {
@@ -162,7 +167,16 @@ func (l *Layout) Fits(table *schema.Table, c *rewrite.Change) bool {
 	return table.Fingerprint == l.Table.Fingerprint &&
 		!slices.ContainsFunc(c.Additions, func(a rewrite.Addition) bool { return indexOf(l.Counters, a.Column) < 0 }) &&
 		!slices.ContainsFunc(c.Times, func(t rewrite.TimeStore) bool { return indexOf(l.times, t.Column) < 0 }) &&
+		!slices.ContainsFunc(c.Numbers, func(n rewrite.NumberStore) bool { return indexOf(l.Counters, n.Column) >= 0 }) &&
 		!slices.ContainsFunc(c.Tested, func(tested *schema.Column) bool { return indexOf(l.Counters, tested) >= 0 })
+}
+
+// Ignores reports whether an UPDATE of the table alone means the same whether or not its rows are split.
+func (l *Layout) Ignores(update *access.Scan) bool {
+	return len(l.Table.Checks) == 0 && !l.Table.UpdateTrigger && !slices.ContainsFunc(l.Table.Columns, func(c *schema.Column) bool {
+		return (slices.Contains(l.Counters, c) || slices.Contains(l.times, c)) && update.Mentions(c.Name) ||
+			(c.Constrained || c.IsExactNumber()) && update.Assigns(c.Name)
+	})
 }
 
 // indexOf finds a column of another load of the same table.

@@ -178,7 +178,7 @@ func (v *Visit) reserve(c *rewrite.Change, layout *Layout) bool {
 	setsFlag := func(t rewrite.TimeStore) bool {
 		return s.unset[indexOf(layout.times, t.Column)] && !t.Column.AutoUpdate
 	}
-	if s.noteDemand(c); !s.open || slices.ContainsFunc(c.Times, setsFlag) {
+	if s.noteDemand(c); !s.open || slices.ContainsFunc(c.Times, setsFlag) || !s.has(c.Numbers) || len(c.Numbers) > 0 && s.storing > 0 {
 		return false
 	}
 	if v.split == nil {
@@ -208,7 +208,7 @@ const (
 // Write tries to put a change that Fits the layout in a bucket. The send function runs
 // an UPDATE and returns its affected rows.
 func (v *Visit) Write(layout *Layout, c *rewrite.Change, send func(sql string) (uint64, error)) (Outcome, error) {
-	if !v.reserve(c, layout) {
+	if v.awaitStores(c); !v.reserve(c, layout) {
 		return NotSent, nil
 	}
 	s := v.split
@@ -226,5 +226,6 @@ func (v *Visit) Doubt() {
 	v.table.mu.Lock()
 	defer v.table.mu.Unlock()
 	v.split.open = false
+	clear(v.split.stored)
 	nudge(v.split.wake)
 }

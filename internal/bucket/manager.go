@@ -3,22 +3,16 @@ package bucket
 import (
 	"context"
 	"log/slog"
-	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/hotrow/hotrow/internal/backend"
 	"github.com/hotrow/hotrow/internal/rules"
-	"github.com/hotrow/hotrow/internal/sqltext"
+	"github.com/hotrow/hotrow/internal/safely"
 )
 
 const (
-	// An instance whose rule has no buckets looks this often for side tables that another has made.
-	discoverEvery = 250 * time.Millisecond
-	// joinGrace gives those instances time to object before a row is split.
-	joinGrace = 600 * time.Millisecond
-
 	registryConnections = 2
 	foldConnections     = 4
 )
@@ -45,16 +39,12 @@ type Manager struct {
 // NewManager returns a Manager with no rules. Until some table has buckets, it uses only the shared pool.
 func NewManager(shared *backend.Pool, log *slog.Logger) *Manager {
 	m := &Manager{
-		id: newID[instanceID](), shared: shared, log: log,
-		registry: backend.NewPool(rules.Backend{}, nil, registryConnections), folds: backend.NewPool(rules.Backend{}, nil, foldConnections),
+		id: newID[instanceID](), shared: shared.Share(), log: log,
+		registry: shared.Annex(registryConnections), folds: shared.Annex(foldConnections),
 	}
 	m.ctx, m.stop = context.WithCancel(context.Background())
 	m.tables.publish(nil)
-	m.running.Go(func() {
-		for sleep(m.ctx, discoverEvery, nil) {
-			m.discover()
-		}
-	})
+	m.running.Go(func() { safely.Keep(log, m.watch) })
 	return m
 }
 
@@ -74,8 +64,6 @@ func (m *Manager) Table(schema, name string) *Table {
 // Configure sets the rules. A table that loses its rule is still followed, since
 // other instances may go on splitting it.
 func (m *Manager) Configure(all []*rules.Rule) {
-	m.registry.Follow(m.shared)
-	m.folds.Follow(m.shared)
 	m.mu.Lock()
 	m.rules = map[tableName]*rules.Rule{}
 	for _, rule := range all {
@@ -88,7 +76,6 @@ func (m *Manager) Configure(all []*rules.Rule) {
 		t.configure(m.rules[tableName{t.Schema, t.Name}])
 	}
 	m.mu.Unlock()
-	m.discover()
 }
 
 func wantsBuckets(rule *rules.Rule) bool { return rule != nil && rule.Buckets > 0 && !rule.Observe }
@@ -100,7 +87,7 @@ func (m *Manager) follow(name tableName) {
 	}
 	t := newTable(m, name, m.rules[name])
 	m.tables.publish(append(slices.Clone(m.tables.peek()), t))
-	m.running.Go(t.keep)
+	m.running.Go(func() { safely.Keep(t.log, t.keep) })
 }
 
 // allKnow reports whether every statement in flight began knowing of a table.
@@ -108,33 +95,6 @@ func (m *Manager) allKnow(t *Table) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.tables.always(func(tables []*Table) bool { return slices.Contains(tables, t) })
-}
-
-func (m *Manager) discover() {
-	m.mu.Lock()
-	names := slices.DeleteFunc(slices.Collect(maps.Keys(m.rules)), func(n tableName) bool { return m.Table(n.schema, n.table) != nil })
-	m.mu.Unlock()
-	if len(names) == 0 {
-		return
-	}
-	var found []backend.Result
-	err := m.shared.Do(func(conn *backend.Conn) (err error) {
-		found, err = conn.Run("SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES WHERE TABLE_SCHEMA IN (" +
-			list(names, ",", func(n tableName) string { return sqltext.Text(n.schema) }) + ") AND TABLE_NAME LIKE '" + sidePrefix + "%'")
-		return err
-	})
-	if err != nil {
-		return // whoever loads the rules' tables reports a server that is away
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, row := range found[0].Rows {
-		for _, name := range names {
-			if name.schema == string(row[0]) && SideTable(name.table) == string(row[1]) {
-				m.follow(name)
-			}
-		}
-	}
 }
 
 // Drain folds this instance's buckets into their base rows. Rows that stay contended are split again.

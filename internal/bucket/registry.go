@@ -23,6 +23,8 @@ const (
 	deadAfter      = 6 * time.Second
 )
 
+var isLiveSQL = fmt.Sprintf("seen_at>UTC_TIMESTAMP(6)-INTERVAL %d SECOND", deadAfter/time.Second)
+
 type (
 	claimID    int64
 	instanceID int64
@@ -69,7 +71,7 @@ func (r registry) heartbeat(conn *backend.Conn, self peer) error {
 
 // leave removes an instance, and any that died long ago.
 func (r registry) leave(conn *backend.Conn, id instanceID) error {
-	_, err := conn.Run(fmt.Sprintf("DELETE FROM %s WHERE base_table=%s AND (instance=%d OR seen_at<UTC_TIMESTAMP()-INTERVAL 1 HOUR)", r.peers, r.name, id))
+	_, err := conn.RunIfWritable(fmt.Sprintf("DELETE FROM %s WHERE base_table=%s AND (instance=%d OR seen_at<UTC_TIMESTAMP()-INTERVAL 1 HOUR)", r.peers, r.name, id))
 	return err
 }
 
@@ -78,8 +80,7 @@ func (r registry) leave(conn *backend.Conn, id instanceID) error {
 func (r registry) read(conn *backend.Conn) ([]claim, []peer, error) {
 	results, err := conn.Run(
 		"SELECT claim, instance, row_key, revoked FROM "+r.claims+" WHERE base_table="+r.name+" ORDER BY claim",
-		fmt.Sprintf("SELECT instance, willing, acknowledged FROM %s WHERE base_table=%s AND seen_at>UTC_TIMESTAMP(6)-INTERVAL %d SECOND",
-			r.peers, r.name, deadAfter/time.Second))
+		"SELECT instance, willing, acknowledged FROM "+r.peers+" WHERE base_table="+r.name+" AND "+isLiveSQL)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -122,6 +123,20 @@ func (r registry) insertSQL(c claim, key [][]byte) string {
 // holdSQL returns a row if the claim stands, and then keeps it standing until the transaction ends.
 func (r registry) holdSQL(id claimID) string {
 	return "SELECT 1 FROM " + r.claims + " WHERE claim=" + id.String() + " AND NOT revoked FOR UPDATE"
+}
+
+// outweighSQL begins a transaction by waiting for a lock with so much written that a deadlock
+// chooses the other side, as InnoDB rolls back the smaller. It then undoes all but the lock.
+func (r registry) outweighSQL(id claimID, lockSQL string) []string {
+	const weight = 256
+	rows := make([]string, weight)
+	for i := range rows {
+		rows[i] = fmt.Sprintf("('/%s',%d,UTC_TIMESTAMP(),0,'')", id, i)
+	}
+	return []string{
+		"BEGIN", "SELECT 1 FROM " + r.claims + " LIMIT 1", "SAVEPOINT light",
+		"INSERT INTO " + r.peers + " VALUES " + strings.Join(rows, ","), lockSQL, "ROLLBACK TO light",
+	}
 }
 
 func (r registry) revokeSQL(id claimID) string {

@@ -5,9 +5,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/shopspring/decimal"
 
 	"github.com/hotrow/hotrow/internal/backend"
+	"github.com/hotrow/hotrow/internal/safely"
 	"github.com/hotrow/hotrow/rewrite"
 )
 
@@ -43,7 +45,9 @@ type split struct {
 	slots     []slot
 	turn      int // where the search for a slot starts
 	accounts  []account
-	unset     []bool // as in lockedRow
+	unset     []bool            // as in lockedRow
+	stored    map[string]string // what the base row has in columns of numbers, as far as is known
+	storing   int               // transactions that are changing those
 }
 
 // startSplit needs t.mu.
@@ -54,7 +58,7 @@ func (t *Table) startSplit(r *row, c *rewrite.Change) {
 	}
 	s := &split{
 		claim: claim{id: newID[claimID](), owner: t.manager.id}, table: t, layout: layout, row: r, wake: make(chan struct{}, 1),
-		slots: make([]slot, t.rule.Buckets), accounts: make([]account, len(layout.Counters)),
+		slots: make([]slot, t.rule.Buckets), accounts: make([]account, len(layout.Counters)), stored: map[string]string{},
 	}
 	for _, counter := range layout.Counters {
 		s.capacity = append(s.capacity, share(baseCeiling(counter), maxClaimsPerRow*len(s.slots), counter))
@@ -64,7 +68,7 @@ func (t *Table) startSplit(r *row, c *rewrite.Change) {
 	}
 	s.noteDemand(c)
 	r.split, t.splits[s.id] = s, s
-	t.manager.running.Go(func() { s.run(c.Where) })
+	t.manager.running.Go(func() { safely.Run(t.log, func() { s.run(c.Where) }) })
 }
 
 // dismiss needs Table.mu.
@@ -105,7 +109,7 @@ func (s *split) run(where string) {
 	t := s.table
 	err := t.manager.folds.Do(func(conn *backend.Conn) error { return s.announce(conn, where) })
 	if nudge(t.wake); err == nil {
-		err = s.serve()
+		err = safely.Call(s.serve)
 	}
 	s.end(err)
 	if s.where != "" {
@@ -166,7 +170,7 @@ func (s *split) serve() error {
 			return nil
 		}
 		if approved {
-			if err := t.withFoldConn(s.fold); err != nil {
+			if err := s.foldFirmly(); err != nil {
 				return err
 			}
 			if !opened {
@@ -181,21 +185,35 @@ func (s *split) serve() error {
 	}
 }
 
+// foldFirmly gets past transactions that lock the row shared, by a foreign key, and then exclusively.
+// They deadlock with whoever waits in between, one another included, until the row is split.
+func (s *split) foldFirmly() error {
+	begin, l := []string{"BEGIN"}, s.layout
+	return retrying(settleLimit, mysql.ER_LOCK_DEADLOCK, func() error {
+		err := s.table.withFoldConn(func(conn *backend.Conn) error { return s.fold(conn, begin) })
+		if err != nil {
+			begin = newRegistry(l.Table).outweighSQL(s.id, l.lockSQL(s.where))
+		}
+		return err
+	})
+}
+
 // fold moves what the slots hold to the base row and gives them new leases. The first one makes the slots.
-func (s *split) fold(conn *backend.Conn) error {
+func (s *split) fold(conn *backend.Conn, begin []string) error {
 	l := s.layout
-	results, err := conn.Run("BEGIN", l.lockSQL(s.where), newRegistry(l.Table).holdSQL(s.id))
+	results, err := conn.Run(append(begin, l.lockSQL(s.where), newRegistry(l.Table).holdSQL(s.id))...)
 	if err != nil {
 		return err
 	}
-	row, err := l.readLocked(results[1])
+	results = results[len(begin):]
+	row, err := l.readLocked(results[0])
 	if err != nil {
 		return err
 	}
 	var statements []string
 	held := row.holding(s.id)
 	switch {
-	case row == nil, len(results[2].Rows) == 0, held != nil && !held.open:
+	case row == nil, len(results[1].Rows) == 0, held != nil && !held.open:
 		return errGathered
 	case held == nil && len(row.holdings) >= maxClaimsPerRow:
 		return errLow

@@ -25,12 +25,15 @@ var ErrUnknown = errors.New("cannot tell which rows are split into buckets; hotr
 type Table struct {
 	Schema, Name string
 
-	manager      *Manager
-	log          *slog.Logger
-	views        versions[*View] // published by the keeper
-	trustedUntil atomic.Pointer[time.Time]
-	paths        atomic.Pointer[[]path] // as of the latest claim
-	wake         chan struct{}
+	manager                   *Manager
+	log                       *slog.Logger
+	views                     versions[*View] // published by the keeper
+	trustedUntil              atomic.Pointer[time.Time]
+	pool                      *backend.Pool
+	usedAt                    atomic.Int64              // by a statement, in Unix nanoseconds
+	dormant, willing, failing atomic.Bool               // the keeper is
+	watchedAt                 atomic.Pointer[time.Time] // until when the watch has seen no other instance since the table went dormant
+	wake                      chan struct{}
 	// The definition is out of date while the count of DDL is ahead of the count that the keeper has followed.
 	redefinitions, followed atomic.Uint64
 
@@ -46,12 +49,13 @@ type Table struct {
 
 func newTable(m *Manager, name tableName, rule *rules.Rule) *Table {
 	t := &Table{
-		Schema: name.schema, Name: name.table, manager: m, log: m.log.With("rule", name.schema+"."+name.table),
+		Schema: name.schema, Name: name.table, manager: m, pool: m.shared.Share(), log: m.log.With("rule", name.schema+"."+name.table),
 		wake: make(chan struct{}, 1), rule: rule,
 		rows: map[string]*row{}, splits: map[claimID]*split{}, reaping: map[claimID]bool{},
 	}
 	t.views.publish(&View{})
 	t.trustedUntil.Store(&time.Time{})
+	t.watchedAt.Store(&time.Time{})
 	return t
 }
 
@@ -59,13 +63,31 @@ func (t *Table) trusted() bool { return time.Now().Before(*t.trustedUntil.Load()
 
 // Hold returns the View for one statement. With ErrUnknown, the View's Layout may still serve to read totals.
 func (t *Table) Hold(patient bool) (*Held[*View], error) {
+	t.usedAt.Store(time.Now().UnixNano())
 	if wanted := t.redefinitions.Load(); t.followed.Load() < wanted {
 		await(trustWait, func() bool { return t.followed.Load() >= wanted })
 	}
-	if t.trusted() || (patient || t.views.peek().Layout == nil) && await(trustWait, t.trusted) {
+	if !t.trusted() {
+		nudge(t.wake)
+		patient = patient && len(t.views.peek().claims) > 0
+		await(trustWait, func() bool { return t.trusted() || t.failing.Load() && !patient })
+	}
+	if t.trusted() {
 		return t.views.hold(), nil
 	}
 	return t.views.hold(), ErrUnknown
+}
+
+// CounterNames lists the columns that have buckets, as far as is known.
+func (t *Table) CounterNames() (names []string) {
+	if layout := t.views.peek().Layout; layout != nil {
+		for _, c := range layout.Counters {
+			names = append(names, c.Name)
+		}
+	} else if rule := t.Rule(); rule != nil {
+		names = rule.Columns
+	}
+	return names
 }
 
 // Redefined says that the table's definition may have changed. The next Hold waits for it to be read.
@@ -84,6 +106,9 @@ func (t *Table) Rule() *rules.Rule {
 func (t *Table) configure(rule *rules.Rule) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if t.rule == rule {
+		return
+	}
 	t.rule = rule
 	for _, s := range t.splits {
 		if !wantsBuckets(rule) || rule.Buckets != len(s.slots) {
@@ -104,7 +129,7 @@ func (t *Table) steer(claims []claim, peers []peer, able bool) {
 	t.vetoed, t.maySplit = vetoed, able && !vetoed
 	layout := t.views.peek().Layout
 	for _, s := range t.splits {
-		s.steer(claims, peers, vetoed || layout != s.layout)
+		s.steer(claims, peers, vetoed || !t.willing.Load() || layout != s.layout)
 	}
 	for _, c := range claims {
 		abandoned := t.splits[c.id] == nil &&

@@ -44,6 +44,12 @@ func (v *versions[T]) publish(value T) {
 	}
 }
 
+// inUse reports whether anybody holds any version.
+func (v *versions[T]) inUse() bool {
+	v.always(func(T) bool { return true })
+	return len(v.older) > 0 || v.latest.Load().users.Load() > 0
+}
+
 // always reports whether a condition holds for every version that is, or can still be, relied on.
 func (v *versions[T]) always(condition func(T) bool) bool {
 	v.older = slices.DeleteFunc(v.older, func(h *Held[T]) bool { return h.users.Load() == 0 })

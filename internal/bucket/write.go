@@ -47,14 +47,15 @@ func (s *split) bucketSQL(c *rewrite.Change, slot int) string {
 	for _, t := range c.Times {
 		set.WriteString(",s." + sideColumn(timePrefix, t.Column) + "=" + t.SQL)
 	}
+	for _, n := range c.Numbers {
+		tests.WriteString(" AND b." + n.Column.Quoted + "<=>" + n.SQL)
+	}
 	return "UPDATE " + s.layout.join + " SET s." + writesColumn + "=s." + writesColumn + "+1" + set.String() +
 		" WHERE " + c.Where + c.Tests + " AND s." + claimColumn + "=" + s.id.String() +
 		" AND s." + slotColumn + "=" + strconv.Itoa(slot+1) + " AND s." + openColumn + "=1" + tests.String()
 }
 
-// BaseSQL applies a change to a split row's base row, if that alone shows that the change would
-// match. If it changes no row, the caller must gather and run the original statement.
-func (l *Layout) BaseSQL(c *rewrite.Change) string {
+func (l *Layout) baseSQL(c *rewrite.Change) string {
 	var set []string
 	var tests strings.Builder
 	for _, a := range c.Additions {
@@ -66,6 +67,9 @@ func (l *Layout) BaseSQL(c *rewrite.Change) string {
 	}
 	for _, t := range c.Times {
 		set = append(set, t.Column.Quoted+"="+t.SQL)
+	}
+	for _, n := range c.Numbers {
+		set = append(set, n.Column.Quoted+"="+n.SQL)
 	}
 	if len(set) == 0 {
 		set = append(set, c.Additions[0].Column.Quoted+"="+c.Additions[0].Column.Quoted)

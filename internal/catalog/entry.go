@@ -13,6 +13,7 @@ import (
 	"github.com/hotrow/hotrow/internal/backend"
 	"github.com/hotrow/hotrow/internal/metrics"
 	"github.com/hotrow/hotrow/internal/rules"
+	"github.com/hotrow/hotrow/internal/safely"
 	"github.com/hotrow/hotrow/internal/schema"
 	"github.com/hotrow/hotrow/rewrite"
 )
@@ -32,9 +33,9 @@ var ErrMisfit = errors.New("a rule does not fit the schema")
 type Entry struct {
 	Rule    *rules.Rule
 	Metrics *metrics.Rule
+	Pool    *backend.Pool // the rule's share
 
-	pool *backend.Pool
-	log  *slog.Logger
+	log *slog.Logger
 
 	current       atomic.Pointer[version]
 	invalidations atomic.Uint64
@@ -53,7 +54,7 @@ type version struct {
 
 // NewEntry returns an Entry that loads its table on first use.
 func NewEntry(rule *rules.Rule, pool *backend.Pool, m *metrics.Metrics, log *slog.Logger) *Entry {
-	e := &Entry{Rule: rule, Metrics: m.Rule(rule.Name()), pool: pool, log: log.With("rule", rule.Name())}
+	e := &Entry{Rule: rule, Metrics: m.Rule(rule.Name()), Pool: pool.Share(), log: log.With("rule", rule.Name())}
 	e.current.Store(&version{})
 	e.Invalidate()
 	return e
@@ -118,7 +119,7 @@ func (e *Entry) startLoad() <-chan struct{} {
 	if e.loading == nil {
 		e.loading = make(chan struct{})
 		go func() {
-			e.load()
+			safely.Run(e.log, e.load)
 			e.mu.Lock()
 			defer e.mu.Unlock()
 			close(e.loading)
@@ -132,24 +133,37 @@ func (e *Entry) load() {
 	previous := e.current.Load()
 	next := &version{table: previous.table, invalidations: e.invalidations.Load()}
 	var table *schema.Table
-	next.err = e.pool.Do(func(conn *backend.Conn) (err error) {
-		table, err = schema.Load(conn, e.Rule.Schema, e.Rule.Table, previous.table)
-		return err
-	})
-	switch code := backend.ErrorCode(next.err); {
-	case code == mysql.ER_NO_SUCH_TABLE || code == mysql.ER_BAD_DB_ERROR:
-		next.err = misfit{e.Rule.At.Errorf("table %q does not exist; create it or correct the name", e.Rule.Name())}
-	case next.err == nil:
-		if err := rewrite.CheckRule(e.Rule, table); err != nil {
-			next.err = misfit{err}
-		}
-	}
+	table, next.err = loadFor(e.Rule, e.Pool, previous.table)
 	next.expires = time.Now().Add(retryAfter)
 	if next.err == nil {
 		next.table, next.expires = table, time.Now().Add(refreshAfter)
 	}
 	e.current.Store(next)
 	e.report(previous, next)
+}
+
+// Fits returns an ErrMisfit if a rule is wrong for the live schema.
+func Fits(rule *rules.Rule, pool *backend.Pool) error {
+	if _, err := loadFor(rule, pool, nil); errors.Is(err, ErrMisfit) {
+		return err
+	}
+	return nil
+}
+
+func loadFor(rule *rules.Rule, pool *backend.Pool, known *schema.Table) (table *schema.Table, err error) {
+	err = pool.Do(func(conn *backend.Conn) (err error) {
+		table, err = schema.Load(conn, rule.Schema, rule.Table, known)
+		return err
+	})
+	switch code := backend.ErrorCode(err); {
+	case code == mysql.ER_NO_SUCH_TABLE || code == mysql.ER_BAD_DB_ERROR:
+		err = misfit{rule.At.Errorf("table %q does not exist; create it or correct the name", rule.Name())}
+	case err == nil:
+		if err = rewrite.CheckRule(rule, table); err != nil {
+			err = misfit{err}
+		}
+	}
+	return table, err
 }
 
 func (e *Entry) report(previous, next *version) {
@@ -159,6 +173,10 @@ func (e *Entry) report(previous, next *version) {
 			e.log.Error("cannot use the rule; its updates are not merged", "error", next.err)
 		}
 	case previous.err != nil || previous.table != next.table:
+		if grant := next.table.MissingSight; grant != "" && e.Rule.NeedsSight() {
+			e.log.Error("hotrow's account cannot see the views and triggers that may lead to the table, "+
+				"so ack, buckets and transactions are at their defaults", "run", grant)
+		}
 		if obstacle := rewrite.TableObstacle(e.Rule, next.table); obstacle != "" {
 			e.log.Warn("the table keeps updates from merging", "reason", obstacle, "because", obstacle.Explain())
 		} else {

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 
@@ -12,12 +13,13 @@ import (
 )
 
 // ForClients returns the settings that clients meet: the configured certificate,
-// or else one that is generated on first use and kept in stateDir.
-func ForClients(cert rules.Certificate, stateDir string) (*tls.Config, error) {
+// or else one that is generated on first use and kept in stateDir, if that takes it.
+func ForClients(cert rules.Certificate, stateDir string, log *slog.Logger) (*tls.Config, error) {
 	if cert.CertFile == "" {
 		path := filepath.Join(stateDir, generatedFile)
 		if err := generateOnce(path); err != nil {
-			return nil, fmt.Errorf("generating a certificate: %w; set state_dir to a writable directory, or set tls", err)
+			log.Error("cannot keep the generated certificate, so it changes at each start; free or change state_dir, or set tls", "error", err)
+			return presenting(unkept())
 		}
 		cert = rules.Certificate{CertFile: path, KeyFile: path}
 	}
@@ -25,7 +27,11 @@ func ForClients(cert rules.Certificate, stateDir string) (*tls.Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("loading the certificate %s with the key %s: %w", cert.CertFile, cert.KeyFile, err)
 	}
-	return &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}, nil
+	return presenting(pair, nil)
+}
+
+func presenting(pair tls.Certificate, err error) (*tls.Config, error) {
+	return &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}, err
 }
 
 // ForBackend returns the settings for reaching the server. With only a server name,

@@ -3,6 +3,7 @@ package certs
 import (
 	"bytes"
 	"crypto/tls"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,7 +15,7 @@ import (
 func generated(t *testing.T) (*tls.Config, string) {
 	t.Helper()
 	dir := filepath.Join(t.TempDir(), "state")
-	config, err := ForClients(rules.Certificate{}, dir)
+	config, err := ForClients(rules.Certificate{}, dir, slog.Default())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -23,7 +24,7 @@ func generated(t *testing.T) (*tls.Config, string) {
 
 func TestGeneratedCertificateIsKeptAndPrivate(t *testing.T) {
 	first, path := generated(t)
-	again, err := ForClients(rules.Certificate{}, filepath.Dir(path))
+	again, err := ForClients(rules.Certificate{}, filepath.Dir(path), slog.Default())
 	if err != nil || !bytes.Equal(first.Certificates[0].Certificate[0], again.Certificates[0].Certificate[0]) {
 		t.Errorf("the certificate changed (%v)", err)
 	}
@@ -35,7 +36,7 @@ func TestGeneratedCertificateIsKeptAndPrivate(t *testing.T) {
 func TestBadFilesAreNamed(t *testing.T) {
 	_, one := generated(t)
 	_, other := generated(t)
-	if _, err := ForClients(rules.Certificate{CertFile: one, KeyFile: other}, ""); err == nil || !strings.Contains(err.Error(), other) {
+	if _, err := ForClients(rules.Certificate{CertFile: one, KeyFile: other}, "", slog.Default()); err == nil || !strings.Contains(err.Error(), other) {
 		t.Errorf("a key of another certificate: %v", err)
 	}
 	if _, err := ForBackend(rules.BackendTLS{CAFile: os.DevNull}); err == nil || !strings.Contains(err.Error(), "no PEM") {

@@ -4,6 +4,7 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
@@ -12,11 +13,20 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 )
 
 // One file holds the certificate and its key, so that a crash cannot leave one without the other.
 const generatedFile = "generated.pem"
+
+var unkept = sync.OnceValues(func() (tls.Certificate, error) {
+	pair, err := selfSigned()
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	return tls.X509KeyPair(pair, pair)
+})
 
 func generateOnce(path string) error {
 	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {

@@ -3,6 +3,7 @@ package check
 
 import (
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 
@@ -60,7 +61,7 @@ func Run(path string) *Report {
 	}
 	r.add(OK, "%s is valid; rules: %d", path, len(config.Rules))
 	if config.TLS.CertFile != "" {
-		if _, err := certs.ForClients(config.TLS, config.StateDir); err != nil {
+		if _, err := certs.ForClients(config.TLS, config.StateDir, slog.Default()); err != nil {
 			r.add(Problem, "%v", err)
 		}
 	}
@@ -104,22 +105,23 @@ func (r *Report) server(config *rules.Config) error {
 
 func (r *Report) rule(conn *backend.Conn, grants schema.Grants, rule *rules.Rule) {
 	onTable := grants.Missing(rule.Schema, rule.Table, "SELECT", "UPDATE", "TRIGGER")
-	onSideTables := slices.Concat(behind.MissingGrants(grants, rule), bucket.MissingGrants(grants, rule))
-	if onTable != "" || len(onSideTables) > 0 {
+	forModes := slices.Concat(behind.MissingGrants(grants, rule), bucket.MissingGrants(grants, rule))
+	if sight := grants.MissingSight(rule.Schema); rule.NeedsSight() && !grants.Sees(rule.Schema) {
+		forModes = append(forModes, sight)
+	} else if rule.NeedsSight() && sight != "" {
+		r.add(Warning, "%s: hotrow cannot see into every view, trigger and routine, and takes each that it cannot for one that "+
+			"leads to the table, which costs speed; to end that, run: %s", rule.Name(), sight)
+	}
+	if onTable != "" || len(forModes) > 0 {
 		r.add(Problem, "%v", rule.At.Errorf("hotrow's account lacks grants for %q", rule.Name()))
 	}
-	for _, grant := range append([]string{onTable}, onSideTables...) {
+	for _, grant := range append([]string{onTable}, forModes...) {
 		if grant != "" && !slices.Contains(r.MissingGrants, grant) {
 			r.MissingGrants = append(r.MissingGrants, grant)
 		}
 	}
 	if onTable == "" {
 		r.table(conn, rule)
-	}
-	// No table has the empty name, so only a grant on the whole schema covers it.
-	if behind.Wants(rule) && !grants.Allow("TRIGGER", rule.Schema, "") {
-		r.add(Warning, "%s: hotrow cannot see the schema's other tables and triggers, so statements on them flush first; "+
-			"a grant of SELECT, TRIGGER on %s.* spares them that", rule.Name(), sqltext.Name(rule.Schema))
 	}
 }
 

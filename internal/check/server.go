@@ -34,7 +34,7 @@ func (r *Report) reachable(address string) {
 }
 
 func (r *Report) settings(conn *backend.Conn, config *rules.Config) error {
-	results, err := conn.Run("SELECT VERSION(), CURRENT_USER(), SUBSTRING_INDEX(USER(),'@',-1), @@read_only IN ('0','OFF')," +
+	results, err := conn.Run("SELECT VERSION(), CURRENT_USER(), SUBSTRING_INDEX(USER(),'@',-1), " + backend.WritableSQL + "," +
 		"@@max_connect_errors, @@skip_name_resolve OR @@host_cache_size=0")
 	if err != nil {
 		return err

@@ -10,6 +10,8 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
+
+	"github.com/hotrow/hotrow/internal/safely"
 )
 
 // Limits bound a journal's files.
@@ -59,18 +61,14 @@ type Writer struct {
 	failure  error
 }
 
-// Create starts a journal in a directory that holds none.
+// Create starts a journal in a directory that holds none. A disk that takes nothing is an Obstacle, not an error.
 func Create(dir string, run Run, limits Limits) (*Writer, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, err
-	}
 	if numbers, err := segmentNumbers(dir); err != nil || len(numbers) > 0 {
 		return nil, errors.Join(err, fmt.Errorf("%q still holds a journal", dir))
 	}
 	w := &Writer{dir: dir, run: run, limits: limits, next: 1, wake: make(chan struct{}, 1), closed: make(chan struct{})}
-	if err := errors.Join(SyncDir(filepath.Dir(dir)), w.startSegment()); err != nil {
-		return nil, err
-	}
+	w.failure = w.startSegment()
+	w.publishObstacle()
 	go w.writeGroups()
 	return w, nil
 }
@@ -108,7 +106,9 @@ func (w *Writer) writeGroups() {
 		w.open = nil
 		w.mu.Unlock()
 
-		g.err = w.write(g)
+		if g.err = safely.Call(func() error { return w.write(g) }); g.err != nil {
+			w.failure = g.err
+		}
 		w.publishObstacle()
 		w.files.Unlock()
 		close(g.done)
@@ -180,13 +180,17 @@ func (w *Writer) finishSegment() error {
 }
 
 func (w *Writer) startSegment() error {
+	if w.next == 1 {
+		if err := errors.Join(os.MkdirAll(w.dir, 0o700), SyncDir(filepath.Dir(w.dir))); err != nil {
+			return err
+		}
+	}
 	file, err := os.OpenFile(segmentPath(w.dir, w.next), os.O_CREATE|os.O_TRUNC|os.O_WRONLY, 0o600)
 	if err != nil {
 		return err
 	}
 	if err := errors.Join(writeDurably(file, segmentHeader(w.run)), SyncDir(w.dir)); err != nil {
-		_ = file.Close()
-		return err
+		return errors.Join(err, file.Close(), os.Remove(file.Name()))
 	}
 	w.file, w.segments = file, append(w.segments, segment{number: w.next, bytes: int64(headerBytes)})
 	w.next++

@@ -9,10 +9,14 @@ import (
 	"github.com/hotrow/hotrow/internal/sqltext"
 )
 
-// Grants are the privileges of hotrow's account, with those of its active roles.
+// Grants are the privileges of hotrow's account, with those of its active roles. No server says
+// whether an account has TRIGGER, so they are read off SHOW GRANTS, and a doubtful one counts as missing.
 type Grants struct {
-	account string
-	lines   []grant
+	text     string
+	account  string
+	lines    []grant
+	literal  bool // partial_revokes is on, and so a schema's name is no pattern
+	foldCase bool
 }
 
 // grant is one line of SHOW GRANTS. An empty schema or table stands for all.
@@ -22,21 +26,26 @@ type grant struct {
 	schema, table string
 }
 
-// LoadGrants reads SHOW GRANTS, since information_schema leaves out roles.
+// LoadGrants returns the privileges that a connection has.
 func LoadGrants(conn *backend.Conn) (Grants, error) {
-	results, err := conn.Run("SHOW GRANTS", "SELECT CURRENT_USER()")
+	results, err := conn.Run(backend.GrantsSQL, "SELECT CURRENT_USER(), @@lower_case_table_names<>0, 0 /*!80016 OR @@partial_revokes */")
 	if err != nil {
 		return Grants{}, err
 	}
-	account := string(results[1].Rows[0][0])
+	text, err := conn.Grants(results[0])
+	row := results[1].Rows[0]
+	account := string(row[0])
 	at := strings.LastIndexByte(account, '@')
-	grants := Grants{account: sqltext.Name(account[:at]) + "@" + sqltext.Name(account[at+1:])}
+	grants := Grants{
+		text: text, account: sqltext.Name(account[:at]) + "@" + sqltext.Name(account[at+1:]),
+		foldCase: string(row[1]) == "1", literal: string(row[2]) == "1",
+	}
 	for _, row := range results[0].Rows {
 		if line, ok := parseGrant(row[0]); ok {
 			grants.lines = append(grants.lines, line)
 		}
 	}
-	return grants, nil
+	return grants, err
 }
 
 func parseGrant(line []byte) (grant, bool) {
@@ -65,28 +74,32 @@ func parseGrant(line []byte) (grant, bool) {
 	return g, dot.Is(".")
 }
 
-// Allow reports whether a privilege covers the whole table.
+// Allow reports whether a privilege surely covers a whole table. With an empty table it asks
+// of the whole schema, and with an empty schema of every schema that no partial revoke names.
 func (g Grants) Allow(privilege, schema, table string) bool {
-	var global, revoked, exact, hasExact, pattern bool
+	if g.foldCase {
+		schema, table = strings.ToLower(schema), strings.ToLower(table)
+	}
+	var global, revoked, onSchema, mayBeOverridden bool
 	for _, line := range g.lines {
 		has := slices.Contains(line.privileges, privilege) || slices.Contains(line.privileges, "ALL PRIVILEGES")
 		switch {
 		case line.revoke:
-			revoked = revoked || has && line.schema == schema
+			revoked = revoked || has && schema != "" && (strings.EqualFold(line.schema, schema) || matchesLike(line.schema, schema))
 		case line.schema == "":
 			global = global || has
+		case schema == "":
 		case line.table != "":
 			if has && line.schema == schema && line.table == table {
 				return true
 			}
-		case line.schema == schema:
-			exact, hasExact = exact || has, true
-		default:
-			pattern = pattern || has && matchesLike(line.schema, schema)
+		case line.schema == schema || matchesLike(line.schema, schema):
+			// The server applies only one of the schema grants that match, and versions differ on which.
+			mayBeOverridden = mayBeOverridden || !has
+			onSchema = onSchema || has && (!g.literal || line.schema == schema)
 		}
 	}
-	// The server applies only the closest match among schema grants.
-	return global && !revoked || exact || pattern && !hasExact
+	return global && !revoked || onSchema && !mayBeOverridden
 }
 
 // Missing returns the GRANT statement for those privileges that the account lacks, or "".
@@ -95,12 +108,41 @@ func (g Grants) Missing(schema, table string, privileges ...string) string {
 	if len(lacking) == 0 {
 		return ""
 	}
-	return "GRANT " + strings.Join(lacking, ", ") + " ON " + sqltext.TableName(schema, table) + " TO " + g.account + ";"
+	on := sqltext.TableName(schema, table)
+	switch {
+	case schema == "":
+		on = "*.*"
+	case table == "":
+		on = sqltext.Name(schema) + ".*"
+	}
+	return "GRANT " + strings.Join(lacking, ", ") + " ON " + on + " TO " + g.account + ";"
+}
+
+// Sees reports whether the server shows the account every table, view and trigger of a schema.
+func (g Grants) Sees(schema string) bool {
+	return g.Allow("SELECT", schema, "") && g.Allow("TRIGGER", schema, "")
+}
+
+// MissingSight returns the GRANT statement that lets the account read every view, trigger and routine, or "".
+func (g Grants) MissingSight(schema string) string {
+	privileges := []string{"SELECT", "SHOW VIEW", "TRIGGER"}
+	if everywhere := g.Missing("", "", privileges...); everywhere != "" {
+		return everywhere
+	}
+	return g.Missing(schema, "", privileges...) // it is partially revoked
 }
 
 var likeToRegexp = strings.NewReplacer(`\\_`, "_", `\\%`, "%", "_", ".", "%", ".*")
 
+// matchesLike goes by bytes, as the server does, so _ matches no character beyond ASCII.
 func matchesLike(pattern, name string) bool {
-	matched, _ := regexp.MatchString("^"+likeToRegexp.Replace(regexp.QuoteMeta(pattern))+"$", name)
+	bytewise := func(text string) string {
+		var runes []rune
+		for _, b := range []byte(text) {
+			runes = append(runes, rune(b))
+		}
+		return string(runes)
+	}
+	matched, _ := regexp.MatchString("(?s)^"+likeToRegexp.Replace(regexp.QuoteMeta(bytewise(pattern)))+"$", bytewise(name))
 	return matched
 }

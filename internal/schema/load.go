@@ -32,16 +32,17 @@ func Fingerprint(results []backend.Result) string {
 	if options := strings.LastIndex(definition, "\n)"); options >= 0 {
 		definition = definition[:options] + nextAutoIncrement.ReplaceAllString(definition[options:], "")
 	}
-	return definition + "\n" + strings.Join(triggerEvents(results[1]), ",")
+	return definition + "\n" + triggerEvents(results[1])
 }
 
-func triggerEvents(result backend.Result) []string {
+// triggerEvents returns one list, since a trigger may itself have several events in MariaDB.
+func triggerEvents(result backend.Result) string {
 	var events []string
 	for _, row := range result.Rows {
 		events = append(events, string(row[0]))
 	}
 	slices.Sort(events)
-	return events
+	return strings.Join(events, ",")
 }
 
 // Load reads a table's definition. It returns known itself if that still holds.
@@ -51,7 +52,10 @@ func Load(conn *backend.Conn, schema, name string, known *Table) (*Table, error)
 		return nil, err
 	}
 	t := &Table{Schema: schema, Name: name, Quoted: sqltext.TableName(schema, name), MariaDB: conn.MariaDB}
-	t.InsertsGranted = grants.Allow("INSERT", schema, name)
+	t.Grants, t.InsertsGranted = grants.text, grants.Allow("INSERT", schema, name)
+	if !grants.Sees(schema) {
+		t.MissingSight = grants.MissingSight(schema)
+	}
 
 	defer conn.Rollback()
 	results, err := conn.Run(append([]string{"BEGIN", "SELECT 1 FROM " + t.Quoted + " LIMIT 0"}, FingerprintSQL(schema, name)...)...)
@@ -63,11 +67,11 @@ func Load(conn *backend.Conn, schema, name string, known *Table) (*Table, error)
 		return nil, fmt.Errorf("hotrow's account lacks a grant; run: %s", missing)
 	}
 	t.Fingerprint = Fingerprint(results[2:])
-	if known != nil && known.Fingerprint == t.Fingerprint && known.InsertsGranted == t.InsertsGranted {
+	if known != nil && known.Fingerprint == t.Fingerprint && known.Grants == t.Grants {
 		return known, nil
 	}
 	events := triggerEvents(results[3])
-	t.UpdateTrigger, t.InsertTrigger = slices.Contains(events, "UPDATE"), slices.Contains(events, "INSERT")
+	t.UpdateTrigger, t.InsertTrigger = strings.Contains(events, "UPDATE"), strings.Contains(events, "INSERT")
 	t.Checks = checkExpressions(results[2].Rows[0][1])
 	if err := t.loadDetails(conn); err != nil {
 		return nil, err

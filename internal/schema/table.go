@@ -107,6 +107,10 @@ type Table struct {
 
 	// Fingerprint changes with anything above but the grants.
 	Fingerprint string
+	// Grants are those under which it was read, as backend.Conn.Grants has them.
+	Grants string
+	// MissingSight is the GRANT without which hotrow cannot see what in the schema leads to the table, or "".
+	MissingSight string
 }
 
 // Column returns the column of that name, in any case, or nil.

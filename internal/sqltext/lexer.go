@@ -4,6 +4,7 @@ package sqltext
 import (
 	"bytes"
 	"slices"
+	"strings"
 )
 
 // Syntax is the part of sql_mode that moves the boundaries of tokens.
@@ -219,12 +220,7 @@ func hasPrefixFold(text []byte, upper string) bool {
 	return true
 }
 
-// Mentions reports whether a non-empty ASCII text, given in upper case, occurs anywhere in sql in any case.
-func Mentions(sql []byte, upper string) bool {
-	for i := 0; i+len(upper) <= len(sql); i++ {
-		if sql[i]|0x20 == upper[0]|0x20 && hasPrefixFold(sql[i:], upper) {
-			return true
-		}
-	}
-	return false
+// SyntaxOf reads a value of sql_mode.
+func SyntaxOf(sqlMode string) Syntax {
+	return Syntax{ANSIQuotes: strings.Contains(sqlMode, "ANSI_QUOTES"), NoBackslashEscapes: strings.Contains(sqlMode, "NO_BACKSLASH_ESCAPES")}
 }

@@ -45,6 +45,7 @@ type Response struct {
 	Warnings     bool
 	MultiResult  bool
 	AffectedRows uint64
+	HasRows      bool   // the last result
 	StatementID  uint32 // of a COM_STMT_PREPARE
 	Params       int
 
@@ -135,7 +136,7 @@ func (r *Response) feedFraming(c *cursor, first byte) {
 			r.phase = phaseDone
 		}
 	case phaseResult:
-		if first == mysql.OK_HEADER {
+		if r.HasRows = first != mysql.OK_HEADER; !r.HasRows {
 			r.readStatus(c)
 			r.endResult()
 		} else {

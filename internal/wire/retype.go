@@ -55,6 +55,9 @@ func (r *Retyper) Append(dst, packet []byte, part Part) ([]byte, error) {
 		payload, err = r.binaryRow(payload)
 	case part == Row:
 		payload, err = r.textRow(payload)
+	case payload[0] == mysql.EOF_HEADER && len(payload) > statusAt:
+		// These tell of hotrow's SQL, and some drivers raise an error for them.
+		payload[statusAt] &^= byte(mysql.SERVER_STATUS_NO_GOOD_INDEX_USED | mysql.SERVER_STATUS_NO_INDEX_USED)
 	}
 	if len(payload) >= mysql.MaxPayloadLen {
 		err = errRowTooLarge

@@ -83,10 +83,11 @@ func (t *Transcript) PreparedColumns() [][]byte {
 	return t.payloads[end-count : end]
 }
 
-// MarkInTransaction sets the in-transaction flag if the next packet has flags. The command must be
-// one that runs no statement: its OK counts no rows, and so has them where an EOF does.
+// statusAt is where the flags are in an EOF, and in an OK that counts no rows.
+const statusAt = 3
+
+// MarkInTransaction sets the in-transaction flag if the next packet has flags. The command must be one that runs no statement.
 func (r *Response) MarkInTransaction(p Packet) {
-	const statusAt = 3
 	if len(p.Head) <= statusAt || p.Size == mysql.MaxPayloadLen {
 		return
 	}

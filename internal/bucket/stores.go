@@ -1,0 +1,66 @@
+package bucket
+
+import (
+	"slices"
+
+	"github.com/hotrow/hotrow/rewrite"
+)
+
+// An update that also stores a number, such as a Unix time, goes to a bucket only if the base row has
+// that number already. So the last value written always wins, and a fold has nothing to move.
+// The write itself tests that. This file keeps it from missing, which could deadlock.
+
+// has needs Table.mu.
+func (s *split) has(stores []rewrite.NumberStore) bool {
+	return !slices.ContainsFunc(stores, func(n rewrite.NumberStore) bool { return s.stored[n.Column.Name] != n.SQL })
+}
+
+// awaitStores waits, as for the row's lock, for the transactions that are storing numbers.
+func (v *Visit) awaitStores(c *rewrite.Change) {
+	if len(c.Numbers) == 0 || v.storing != nil {
+		return
+	}
+	await(quietWait, func() bool {
+		v.table.mu.Lock()
+		defer v.table.mu.Unlock()
+		s := v.row.split
+		return s == nil || s.storing == 0 || !s.has(c.Numbers)
+	})
+}
+
+// WriteBase applies a change to the base row of a split row, if that alone shows that it matches.
+// If it changes no row, the caller must gather and run the original statement.
+func (v *Visit) WriteBase(layout *Layout, c *rewrite.Change, send func(sql string) (uint64, error)) (uint64, error) {
+	if s := v.beginStoring(c); s != nil {
+		await(quietWait, func() bool { return s.isQuiet(false) })
+	}
+	affected, err := send(layout.baseSQL(c))
+	v.missedBase = v.missedBase || affected == 0
+	return affected, err
+}
+
+func (v *Visit) beginStoring(c *rewrite.Change) *split {
+	v.table.mu.Lock()
+	defer v.table.mu.Unlock()
+	s := v.row.split
+	if s == nil || s.has(c.Numbers) {
+		return nil
+	}
+	for _, n := range c.Numbers {
+		s.stored[n.Column.Name] = n.SQL
+	}
+	if v.storing == nil {
+		v.storing = s
+		s.storing++
+	}
+	return s
+}
+
+// endStoring needs Table.mu.
+func (v *Visit) endStoring(committed bool) {
+	if s := v.storing; s != nil {
+		if s.storing--; !committed || v.missedBase {
+			clear(s.stored)
+		}
+	}
+}

@@ -1,0 +1,253 @@
+// Package hold answers an update that opens a transaction before it has run, so that its COMMIT can join a batch.
+package hold
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hotrow/hotrow/internal/schema"
+	"github.com/hotrow/hotrow/rewrite"
+)
+
+const (
+	maxRows = 4096 // of one table
+	// A row is worth holding updates for if another transaction has begun with it this recently.
+	hotWithin = time.Second
+	// readLifetime is how long a writer that bypasses hotrow can go unnoticed.
+	readLifetime = 100 * time.Millisecond
+	// stuckAfter is when a promised update that is trying to run is taken to be waiting for a lock.
+	stuckAfter = time.Second
+)
+
+// Ledger keeps the promises on one table's rows true. It is told of every statement that may write
+// the table. One that adds to a row goes beside that row's promises while there is room for all.
+// Any other waits for them, as it would have for their lock, and none is made until it has ended.
+type Ledger struct {
+	mu      sync.Mutex
+	key     string // that the rows are found by; any other may pick any of them
+	rows    map[string]*row
+	entries int
+	wide    int       // entries that may write any row
+	voidAt  time.Time // reads from before are out of date
+	// promised are the entries that have been answered and have not run.
+	promised []*Entry
+	changed  chan struct{} // closed when one of them leaves; nil if nobody waits
+}
+
+// row is all rows whose key texts are of one class. It has promises for one of those texts at a time.
+type row struct {
+	where    string
+	forecast rewrite.Forecast
+
+	entries, exclusive int
+	reading            bool
+	partial            bool // the last read may have shown less than the totals
+	usedAt, readAt     time.Time
+	voidAt             time.Time
+}
+
+// Entry is one statement, until its transaction ends.
+type Entry struct {
+	Verdict rewrite.Verdict // of a promise
+
+	ledger    *Ledger
+	row       *row // nil if it may write any
+	exclusive bool
+	share     rewrite.Promise
+	runningAt time.Time
+}
+
+// find returns nil if the row cannot be told from others now.
+func (l *Ledger) find(table *schema.Table, where string) *row {
+	key, class := classOf(table, where)
+	if key != l.key && l.entries == 0 {
+		l.key, l.rows = key, map[string]*row{}
+	}
+	r := l.rows[class]
+	if r == nil && len(l.rows) >= maxRows {
+		maps.DeleteFunc(l.rows, func(_ string, r *row) bool { return r.entries == 0 })
+	}
+	if key != l.key || r == nil && len(l.rows) >= maxRows {
+		return nil
+	}
+	if r == nil || r.where != where && r.entries == 0 {
+		r = &row{where: where}
+		l.rows[class] = r
+	}
+	return r
+}
+
+func (l *Ledger) enter(e *Entry) *Entry {
+	e.ledger = l
+	switch l.entries++; {
+	case e.row == nil:
+		l.wide++
+	case e.exclusive:
+		e.row.entries, e.row.exclusive = e.row.entries+1, e.row.exclusive+1
+	default:
+		e.row.entries++
+	}
+	return e
+}
+
+// IsHot notes that a transaction begins with an update, and reports whether others have lately.
+func (l *Ledger) IsHot(u *rewrite.Update) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	r, now := l.find(u.Table(), string(u.Where)), time.Now()
+	if r == nil {
+		return false
+	}
+	before := r.usedAt
+	r.usedAt = now
+	return now.Sub(before) < hotWithin
+}
+
+// Reader runs a SELECT in a time zone, on all that has been acknowledged. partial means that counters may be higher than they read.
+type Reader func(zone, sql string) (rows [][][]byte, partial bool, err error)
+
+// Promise returns an entry with the answer that an update will get, or nil.
+func (l *Ledger) Promise(u *rewrite.Update, read Reader) (*Entry, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	r := l.find(u.Table(), string(u.Where))
+	if r == nil || r.where != string(u.Where) || l.wide+r.exclusive > 0 {
+		return nil, nil
+	}
+	if !r.reading && (!r.forecast.Covers(u) || !l.isFresh(r, readLifetime)) {
+		if err := l.read(r, read); err != nil {
+			return nil, err
+		}
+	}
+	if _, reason := u.Change(); l.wide+r.exclusive > 0 || !l.isFresh(r, 2*readLifetime) || r.partial && reason != "" {
+		return nil, nil
+	}
+	promise, ok := r.forecast.Promise(u)
+	if !ok {
+		return nil, nil
+	}
+	e := l.enter(&Entry{Verdict: promise.Verdict, row: r, share: promise})
+	l.promised = append(l.promised, e)
+	return e, nil
+}
+
+func (l *Ledger) isFresh(r *row, lifetime time.Duration) bool {
+	return time.Since(r.readAt) < lifetime && r.readAt.After(l.voidAt) && r.readAt.After(r.voidAt)
+}
+
+// read gives up l.mu while it waits. Its own entry keeps the row from being replaced.
+func (l *Ledger) read(r *row, read Reader) error {
+	zone, sql, began := r.forecast.Zone(), r.forecast.ReadSQL(), time.Now()
+	r.reading, r.entries, l.entries = true, r.entries+1, l.entries+1
+	l.mu.Unlock()
+	rows, partial, err := read(zone, sql)
+	l.mu.Lock()
+	r.reading, r.entries, l.entries = false, r.entries-1, l.entries-1
+	// A change of the table's definition meanwhile starts the forecast afresh.
+	if r.readAt = (time.Time{}); err == nil && r.forecast.IsReading(sql) && r.forecast.Load(rows) == nil {
+		r.readAt, r.partial = began, partial
+	}
+	return err
+}
+
+// Writer is a statement that may write or lock rows.
+type Writer struct {
+	Table *schema.Table
+	Where string          // of its only row, or ""
+	Adds  *rewrite.Update // if that is all it does, and its transaction is likely to end with it
+	// Holds means that its transaction may have locks, which a promised update could be waiting for.
+	Holds bool
+	Own   []*Entry // of its transaction
+}
+
+// Enter notes a writer, and waits until it cannot break a promise. The entry must be ended even after an error.
+func (l *Ledger) Enter(w Writer, wait func(ready <-chan struct{}) error) (*Entry, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	e := &Entry{exclusive: true}
+	if w.Where != "" {
+		e.row = l.find(w.Table, w.Where)
+	}
+	if r := e.row; r != nil && w.Adds != nil && r.where == w.Where {
+		var admitted bool
+		if e.share, admitted = r.forecast.Admit(w.Adds); admitted {
+			e.exclusive = false
+			return l.enter(e), nil
+		}
+	}
+	for l.enter(e); slices.ContainsFunc(l.promised, func(promised *Entry) bool { return e.waitsFor(promised, w) }); {
+		if l.changed == nil {
+			l.changed = make(chan struct{})
+		}
+		changed := l.changed
+		l.mu.Unlock()
+		err := wait(changed)
+		if l.mu.Lock(); err != nil {
+			return e, err
+		}
+	}
+	return e, nil
+}
+
+// waitsFor leaves out a promise that is waiting for the writer's own lock: InnoDB would not see that deadlock.
+func (e *Entry) waitsFor(promised *Entry, w Writer) bool {
+	hasLock := slices.ContainsFunc(w.Own, func(own *Entry) bool { return own.row == promised.row })
+	stuck := w.Holds && !promised.runningAt.IsZero() && time.Since(promised.runningAt) >= stuckAfter
+	return (e.row == nil || e.row == promised.row) && !hasLock && !stuck
+}
+
+// Run says that a promised update is about to go to the server.
+func (e *Entry) Run() {
+	l := e.ledger
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if e.runningAt.IsZero() {
+		e.runningAt = time.Now()
+		time.AfterFunc(stuckAfter, func() {
+			l.mu.Lock()
+			defer l.mu.Unlock()
+			l.wakeWriters()
+		})
+	}
+}
+
+// Ran says that a promised update has run, in a transaction that goes on.
+func (e *Entry) Ran() {
+	e.ledger.mu.Lock()
+	defer e.ledger.mu.Unlock()
+	e.row.forecast.Kept(e.share)
+	e.ledger.discharge(e)
+}
+
+// End says that the entry's transaction has ended.
+func (e *Entry) End() {
+	l := e.ledger
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch l.entries--; {
+	case e.row == nil:
+		l.wide, l.voidAt = l.wide-1, time.Now()
+	case e.exclusive:
+		e.row.entries, e.row.exclusive, e.row.voidAt = e.row.entries-1, e.row.exclusive-1, time.Now()
+	default:
+		e.row.entries--
+		e.row.forecast.End(e.share)
+		l.discharge(e)
+	}
+}
+
+func (l *Ledger) discharge(e *Entry) {
+	if i := slices.Index(l.promised, e); i >= 0 {
+		l.promised = slices.Delete(l.promised, i, i+1)
+		l.wakeWriters()
+	}
+}
+
+func (l *Ledger) wakeWriters() {
+	if l.changed != nil {
+		close(l.changed)
+		l.changed = nil
+	}
+}
