@@ -35,6 +35,7 @@ type fixture struct {
 func newFixture(t *testing.T, limits rules.Limits) *fixture {
 	t.Parallel()
 	env := harness.New(t, "CREATE TABLE sku (id INT PRIMARY KEY, stock TINYINT NOT NULL)", "INSERT INTO sku VALUES (1, 5), (2, 5)")
+	env.Grant(env.Hotrow, "SELECT, UPDATE, TRIGGER ON $db.sku")
 	tlsConfig, err := certs.ForBackend(rules.BackendTLS{})
 	harness.Must(t, err)
 	pool := backend.NewPool(rules.Backend{Address: env.Direct.Address, User: env.Hotrow.User, Password: env.Hotrow.Password}, tlsConfig, 4)

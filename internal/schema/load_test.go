@@ -27,6 +27,7 @@ func tryLoad(env *harness.Env, name string, known *schema.Table) (table *schema.
 
 func load(t *testing.T, env *harness.Env, name string, known *schema.Table) *schema.Table {
 	t.Helper()
+	env.Grant(env.Hotrow, "SELECT, UPDATE, TRIGGER ON $db."+name)
 	table, err := tryLoad(env, name, known)
 	harness.Must(t, err)
 	return table
@@ -141,5 +142,9 @@ func TestMissingGrantIsSpelledOut(t *testing.T) {
 	}
 	_, fix, _ := strings.Cut(err.Error(), "run: ")
 	env.Admin.MustExec(fix)
-	harness.Equal(t, "may insert", load(t, env, "t", nil).InsertsGranted, false)
+	table, err := tryLoad(env, "t", nil)
+	harness.Must(t, err)
+	harness.Equal(t, "may insert", table.InsertsGranted, false)
+	env.Grant(env.Hotrow, "INSERT ON $db.t")
+	harness.Equal(t, "may insert once granted", load(t, env, "t", nil).InsertsGranted, true)
 }

@@ -30,7 +30,7 @@ func TestAJournalOfFormat1IsSettled(t *testing.T) {
 		`CREATE TABLE format_v1._hotrow_positions_v1 (run BINARY(16) NOT NULL, row_id BINARY(16) NOT NULL,
 			position BIGINT UNSIGNED NOT NULL, PRIMARY KEY (run, row_id))`,
 		"INSERT INTO format_v1._hotrow_positions_v1 VALUES "+positionV1)
-	env.Admin.MustExec("GRANT " + harness.HotrowGrants + " ON format_v1.* TO " + env.Hotrow.User)
+	env.Grant(env.Hotrow, "SELECT, UPDATE, TRIGGER ON format_v1.t", "CREATE, SELECT, INSERT, UPDATE, DELETE ON format_v1._hotrow_positions_v1")
 	proxy := env.NewProxy(harness.Config{})
 	segment, err := hex.DecodeString(segmentV1)
 	harness.Must(t, err)

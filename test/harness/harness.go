@@ -81,16 +81,16 @@ type Env struct {
 
 	Root   Account // has every privilege
 	App    Account // has every privilege on the schema
-	Hotrow Account // has HotrowGrants; replace it, or grant and revoke, before Serve
+	Hotrow Account // gets just what `hotrow check` prints for each proxy's rules, unless the test replaces it
 
 	Direct Endpoint // the server, as App
 	Admin  *DB      // the server, as Root, with multi-statements on
 
-	t testing.TB
+	t              testing.TB
+	managedAccount Account // Hotrow as it was made
+	granting       sync.Mutex
+	grantedFor     map[string]bool // the rules files whose grants managedAccount has had
 }
-
-// HotrowGrants are what hotrow's own account has on the schema.
-const HotrowGrants = "SELECT, INSERT, UPDATE, TRIGGER, CREATE, DELETE"
 
 // New makes a schema on the package's server and runs setup in it. In setup, $db stands for its name.
 func New(t testing.TB, setup ...string) *Env {
@@ -117,7 +117,8 @@ func NewOn(t testing.TB, server *testserver.Server, setup ...string) *Env {
 
 	root := Endpoint{Address: server.Address, Account: e.Root, Schema: e.Schema, t: t}
 	e.Admin = root.DB("multiStatements=true")
-	e.App, e.Hotrow = e.NewAccount("ALL ON $db.*"), e.NewAccount(HotrowGrants+" ON $db.*")
+	e.App, e.Hotrow = e.NewAccount("ALL ON $db.*"), e.NewAccount()
+	e.managedAccount, e.grantedFor = e.Hotrow, map[string]bool{}
 	e.Direct = root.As(e.App)
 	for _, statement := range setup {
 		e.Admin.MustExec(e.Expand(statement))
@@ -130,9 +131,7 @@ func (e *Env) NewAccount(grants ...string) Account {
 	e.t.Helper()
 	account := Account{uniqueName("user"), rand.Text()}
 	e.Admin.MustExec(fmt.Sprintf("CREATE USER %s IDENTIFIED BY '%s'", account.User, account.Password))
-	for _, grant := range grants {
-		e.Admin.MustExec("GRANT " + e.Expand(grant) + " TO " + account.User)
-	}
+	e.Grant(account, grants...)
 	return account
 }
 

@@ -48,6 +48,7 @@ type Link struct {
 	target  string
 	down    bool
 	cut     *Cut
+	tallies []*Tally
 	senders map[net.Conn][]byte // to the login packet, once it has come
 }
 
@@ -223,6 +224,8 @@ func (l *Link) relayRequests(c *linked) {
 		} else if cut := l.takeCut(login, packet.Head); cut != nil {
 			l.makeCut(cut, c, requests)
 			return
+		} else {
+			l.count(login, packet.Head)
 		}
 		if requests.Pass() != nil {
 			return

@@ -25,6 +25,7 @@ type Config struct {
 	BackendYAML string   // one more line under "backend:"
 	Listen      string   // in place of a reserved port
 	Debug       bool     // --log-level debug
+	NoGrants    bool     // leave the grants of Env.Hotrow to the test
 	Environ     []string // NAME=value
 }
 
@@ -96,9 +97,10 @@ func (p *Proxy) checkRaces(output string) {
 	}
 }
 
-// WriteConfig writes Config to the rules file, which a running hotrow reloads by itself.
+// WriteConfig grants what the rules need, and writes Config to the rules file, which a running hotrow reloads by itself.
 func (p *Proxy) WriteConfig() {
 	p.t.Helper()
+	p.grantWhatCheckPrints()
 	text := fmt.Sprintf("listen: %q\nadmin: %q\nstate_dir: %q\nbackend:\n  address: %q\n  user: %q\n  password: %q\n  %s\n%s\n",
 		p.Address, p.AdminAddress, p.StateDir, cmp.Or(p.Config.Backend, p.env.Server.Address),
 		p.env.Hotrow.User, p.env.Hotrow.Password, p.Config.BackendYAML, p.Config.Extra)
@@ -141,6 +143,7 @@ func (p *Proxy) command(ctx context.Context, args ...string) *exec.Cmd {
 // Launch starts hotrow and does not wait.
 func (p *Proxy) Launch() {
 	p.t.Helper()
+	p.grantWhatCheckPrints()
 	args := []string{"serve", "--config", p.ConfigFile}
 	if p.Config.Debug {
 		args = append(args, "--log-level", "debug")

@@ -54,3 +54,23 @@ func TestMaxRowsBoundsATransaction(t *testing.T) {
 		}
 	}
 }
+
+func TestOptionalInsertGrantFlushesRowsInOneStatement(t *testing.T) {
+	for _, granted := range []bool{false, true} {
+		t.Run(fmt.Sprint("granted ", granted), func(t *testing.T) {
+			t.Parallel()
+			env := harness.New(t, createLikes)
+			if granted {
+				env.Grant(env.Hotrow, "INSERT ON $db.likes")
+			}
+			link := env.Link()
+			upserts := link.Tally(env.Hotrow, "ON DUPLICATE KEY UPDATE")
+			proxy := env.ServeConfig(harness.Config{Rules: "- {table: $db.likes, columns: [cnt], flush: {interval: 300ms}}", Backend: link.Address})
+			rows := runTogether(t, proxy, like, like, "UPDATE likes SET cnt = cnt - 5 WHERE id = 2",
+				"UPDATE likes SET cnt = cnt + 7 WHERE id = 3", "UPDATE likes SET cnt = cnt + 1 WHERE id = 4")
+			harness.Equal(t, "affected rows", fmt.Sprint(rows), "[1 1 1 1 0]")
+			harness.Equal(t, "stored", env.Admin.Text("SELECT id, cnt FROM likes ORDER BY id"), "1 2\n2 -5\n3 7")
+			harness.Equal(t, "flushed by an upsert", upserts.Load() > 0, granted)
+		})
+	}
+}

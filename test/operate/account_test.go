@@ -22,7 +22,7 @@ func TestForwardsLoudlyWhileItsAccountFails(t *testing.T) {
 	}
 	for _, fault := range []struct{ cause, logged, cure string }{
 		{"ALTER USER " + user + " ACCOUNT LOCK", "is locked", "ALTER USER " + user + " ACCOUNT UNLOCK"},
-		{"REVOKE TRIGGER ON $db.* FROM " + user, "lacks a grant", "GRANT TRIGGER ON $db.* TO " + user},
+		{"REVOKE TRIGGER ON $db.likes FROM " + user, "lacks a grant", "GRANT TRIGGER ON $db.likes TO " + user},
 	} {
 		env.Admin.MustExec(env.Expand(fault.cause))
 		disconnect(env, user) // open connections outlive either change

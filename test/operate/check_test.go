@@ -17,6 +17,7 @@ func TestCheckNamesEachProblem(t *testing.T) {
 		"CREATE TABLE myisam (id INT PRIMARY KEY, n INT) ENGINE=MyISAM",
 		"CREATE TABLE watched (id INT PRIMARY KEY, n INT)",
 		"CREATE TRIGGER watch AFTER UPDATE ON watched FOR EACH ROW INSERT INTO history VALUES ()")
+	env.Grant(env.Hotrow, wholeSchema)
 	p := env.NewProxy(harness.Config{Rules: likesRule})
 	run(t, p, []string{"check"}, 0, `updates of ["cnt"] can merge by ["id"]`, "max_connect_errors")
 	for rule, want := range map[string]string{

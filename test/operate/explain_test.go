@@ -11,6 +11,7 @@ import (
 func TestExplainShowsTheSQLAndNeitherLocksNorWrites(t *testing.T) {
 	t.Parallel()
 	env := newLikes(t)
+	env.Grant(env.Hotrow, "INSERT ON $db.likes") // optional, and makes the flush an upsert
 	holder := env.Direct.Conn()
 	holder.MustExec("BEGIN")
 	holder.MustExec("UPDATE likes SET title = 'locked' WHERE id = 1")

@@ -19,6 +19,9 @@ const (
 	// With an interval even a lone statement is merged.
 	patientRule = "- {table: $db.likes, columns: [cnt], flush: {interval: 2ms}}"
 	like        = "UPDATE likes SET cnt = cnt + 1 WHERE id = 1"
+
+	// With less, the server does not tell hotrow that a table is missing.
+	wholeSchema = "SELECT, UPDATE, TRIGGER ON $db.*"
 )
 
 func newLikes(t *testing.T, more ...string) *harness.Env {

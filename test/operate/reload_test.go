@@ -46,7 +46,8 @@ func swapLink(t *testing.T, path, target string) {
 
 func TestEveryWayOfSavingReloadsUnderLoad(t *testing.T) {
 	env := newLikes(t)
-	p := env.Serve("")
+	p := env.Serve(likesRule)
+	p.Reload("")
 	dir, relay := filepath.Dir(p.ConfigFile), readFile(t, p.ConfigFile)
 	ruled := relay + env.Expand("rules:\n"+likesRule+"\n")
 	clients := startLoad(t, likers(t, p.Endpoint, 8)...)
@@ -73,6 +74,7 @@ func TestEveryWayOfSavingReloadsUnderLoad(t *testing.T) {
 func TestABadFileKeepsTheOldRules(t *testing.T) {
 	t.Parallel()
 	env := newLikes(t)
+	env.Grant(env.Hotrow, wholeSchema)
 	p := env.Serve(patientRule)
 	good, conn := readFile(t, p.ConfigFile), p.Conn()
 	for why, text := range map[string]string{
