@@ -49,6 +49,7 @@ func TestSuggestNamesTheSettingAndTurnsNoneOn(t *testing.T) {
 		"CREATE TABLE alone LIKE likes", "INSERT INTO alone SELECT * FROM likes",
 		"CREATE TABLE orders LIKE likes", "INSERT INTO orders SELECT * FROM likes",
 		"CREATE TABLE floats (id INT PRIMARY KEY, cnt DOUBLE)")
+	env.Grant(env.Hotrow, wholeSchema) // so that suggest can inspect the tables
 	p := env.Serve("")
 	run(t, p, []string{"suggest"}, 0, "No row has had")
 	on := func(table string) string { return strings.Replace(like, "likes", table, 1) }
