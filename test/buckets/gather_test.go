@@ -33,20 +33,6 @@ var scripts = map[string][]string{
 	"temporary table":    {"CREATE TEMPORARY TABLE products (id INT, stock INT) SELECT 1 id, 4 stock", "SELECT stock FROM products", "DROP TEMPORARY TABLE products"},
 }
 
-func play(conn *harness.Conn, script []string) string {
-	var answers []string
-	for _, statement := range script {
-		if strings.HasPrefix(statement, "SELECT") || strings.HasPrefix(statement, "CALL") {
-			rows, err := conn.TryRows(statement)
-			answers = append(answers, fmt.Sprint(rows, err))
-		} else {
-			affected, err := conn.Try(statement)
-			answers = append(answers, fmt.Sprint(affected, err))
-		}
-	}
-	return strings.Join(answers, "\n")
-}
-
 const wholeTable = "SELECT * FROM products ORDER BY id"
 
 var framings = []struct {
@@ -69,10 +55,10 @@ func TestStatementsThatNeedTheWholeRow(t *testing.T) {
 			t.Run(name+", "+framing.name, func(t *testing.T) {
 				script := slices.Concat(framing.before, scripts[name], framing.after)
 				proxy := newShop(t, plenty).Serve(bucketRule)
-				want := play(harness.New(t, shopSQL(plenty)...).Direct.Conn("multiStatements=true"), script)
+				want := harness.New(t, shopSQL(plenty)...).Direct.Conn("multiStatements=true").Play(script...)
 				conn := proxy.Conn("multiStatements=true")
-				split(t, proxy, takeOne)()
-				harness.Equal(t, "answers", play(conn, script), want)
+				proxy.Split(takeOne)()
+				harness.Equal(t, "answers", conn.Play(script...), want)
 			})
 		}
 	}
@@ -81,7 +67,7 @@ func TestStatementsThatNeedTheWholeRow(t *testing.T) {
 func TestStoringAValueReadBackLosesNoSale(t *testing.T) {
 	proxy := newShop(t, plenty).Serve(bucketRule)
 	conn, other := proxy.Conn(), proxy.Conn()
-	split(t, proxy, takeOne)()
+	proxy.Split(takeOne)()
 	save := func(meanwhile string) error {
 		conn.MustExec("BEGIN")
 		conn.MustExec(takeOne)
@@ -99,7 +85,7 @@ func TestStoringAValueReadBackLosesNoSale(t *testing.T) {
 func TestReadOnlyTransactionIsAskedToRestart(t *testing.T) {
 	proxy := newShop(t, plenty).Serve(bucketRule)
 	conn := proxy.Conn()
-	split(t, proxy, takeOne)()
+	proxy.Split(takeOne)()
 	report := func() ([][]string, error) {
 		conn.MustExec("START TRANSACTION READ ONLY")
 		defer conn.MustExec("ROLLBACK")
@@ -134,8 +120,8 @@ func TestWritesThatDoNotNameTheTable(t *testing.T) {
 			env := harness.New(t, setup...)
 			proxy := env.Serve(bucketRule)
 			conn := proxy.Conn()
-			split(t, proxy, takeOne)()
-			play(conn, []string{"UPDATE counts SET n = 0", "UPDATE shops SET mall = 1", "SELECT code FROM shelf"})
+			proxy.Split(takeOne)()
+			conn.Play("UPDATE counts SET n = 0", "UPDATE shops SET mall = 1", "SELECT code FROM shelf")
 			harness.Equal(t, "folded needlessly", strings.Contains(proxy.Log(), "needed the whole row"), false)
 			for _, statement := range script {
 				conn.MustExec(statement)

@@ -132,7 +132,7 @@ func TestInstanceThatWasFrozenCatchesUp(t *testing.T) {
 	conn.Int(baseStock)
 	frozen.Signal(syscall.SIGSTOP)
 	t.Cleanup(func() { frozen.Signal(syscall.SIGCONT) })
-	split(t, busy, takeOne)()
+	busy.Split(takeOne)()
 	frozen.Signal(syscall.SIGCONT)
 	harness.Equal(t, "stock", conn.Int(baseStock), plenty)
 	conn.MustExec("UPDATE products SET stock = 4 WHERE id = 1")
@@ -142,7 +142,7 @@ func TestInstanceThatWasFrozenCatchesUp(t *testing.T) {
 func TestClientWithoutGrantsOnTheSideTable(t *testing.T) {
 	env := newShop(t, plenty)
 	proxy := env.Serve(bucketRule)
-	split(t, proxy, takeOne)()
+	proxy.Split(takeOne)()
 	conn := proxy.As(env.NewAccount("SELECT, UPDATE ON $db.products")).Conn()
 	conn.MustExec("BEGIN")
 	harness.Equal(t, "affected", conn.MustExec(takeOne), 1)
@@ -154,7 +154,7 @@ func TestClientWithoutGrantsOnTheSideTable(t *testing.T) {
 func TestBucketsGiveNoRightToTheBaseTable(t *testing.T) {
 	env := newShop(t, plenty)
 	proxy := env.Serve(bucketRule)
-	split(t, proxy, takeOne)()
+	proxy.Split(takeOne)()
 	conn := proxy.As(env.NewAccount("SELECT ON $db.products", "SELECT, UPDATE ON $db."+sideTable)).Conn()
 	conn.MustExec("BEGIN")
 	_, err := conn.Try(takeOne)
@@ -166,7 +166,7 @@ func TestBucketsGiveNoRightToTheBaseTable(t *testing.T) {
 func TestLockingTheRowAgainStopsTheSplitting(t *testing.T) {
 	env := newShop(t, plenty)
 	proxy := env.Serve(bucketRule)
-	split(t, proxy, takeOne)
+	proxy.Split(takeOne)
 	conn := proxy.Conn()
 	conn.MustExec("SET autocommit = 0")
 	conn.MustExec(takeOne)
@@ -196,7 +196,7 @@ func TestOtherKeysTypesAndTimes(t *testing.T) {
 		PRIMARY KEY (tenant, name))`, "INSERT INTO wallet (tenant, name, balance) VALUES (7, 'fée''s', 100000), (7, 'other', 1)")
 	proxy := env.Serve("- {table: $db.wallet, columns: [balance], buckets: 4}")
 	const pay = "UPDATE wallet SET balance = balance - 12.50, paid_at = '2026-03-04 05:06:07' WHERE tenant = 7 AND name = 'FÉE''S'"
-	split(t, proxy, pay)()
+	proxy.Split(pay)()
 	const times = "SELECT paid_at, touched > '2021-01-01' FROM wallet WHERE name <> 'other'"
 	harness.Equal(t, "times after leases alone", env.Admin.Text(times), "2020-01-01 00:00:00 0")
 	conn, before := proxy.Conn(), proxy.Statements("bucketed")
@@ -228,7 +228,7 @@ func TestAnotherKeyAfterAGatherLeavesTheTableUsable(t *testing.T) {
 	env.Admin.MustExec("DROP TABLE orders")
 	owner, other := env.Serve(bucketRule), env.Serve(bucketRule)
 	conn := other.Conn()
-	split(t, owner, takeOne)()
+	owner.Split(takeOne)()
 	owner.Kill() // so that the gathered buckets are still there after the DDL
 	conn.MustExec("BEGIN")
 	conn.MustExec("SELECT code FROM products")
@@ -242,7 +242,7 @@ func TestSplitRowsAreRememberedWhileHeartbeatsFail(t *testing.T) {
 	env := newShop(t, plenty)
 	proxy := env.Serve(bucketRule)
 	conn := proxy.Conn()
-	split(t, proxy, takeOne)()
+	proxy.Split(takeOne)()
 	env.Admin.MustExec("CREATE TRIGGER refuse BEFORE INSERT ON _hotrow_peers FOR EACH ROW SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'no heartbeat'")
 	proxy.AwaitLog("no heartbeat")
 	env.Admin.MustExec("ALTER TABLE products ADD colour INT")
@@ -256,7 +256,7 @@ func TestSchemaIsDroppedAndMadeAgain(t *testing.T) {
 	env := newShop(t, plenty)
 	proxy := env.Serve(bucketRule)
 	conn := proxy.Conn()
-	split(t, proxy, takeOne)()
+	proxy.Split(takeOne)()
 	for _, statement := range append([]string{"DROP DATABASE $db", "CREATE DATABASE $db", "USE $db"}, shopSQL(7)...) {
 		conn.MustExec(env.Expand(statement))
 	}

@@ -2,7 +2,6 @@
 package buckets
 
 import (
-	"flag"
 	"fmt"
 	"math/rand/v2"
 	"sync"
@@ -13,13 +12,7 @@ import (
 	"github.com/hotrow/hotrow/test/harness"
 )
 
-// Most tests wait for hotrow's timers, not for a processor.
-func TestMain(m *testing.M) {
-	if err := flag.Set("test.parallel", "6"); err != nil {
-		panic(err)
-	}
-	harness.Main(m, "--max-connections=1000")
-}
+func TestMain(m *testing.M) { harness.Main(m, "--max-connections=1000") }
 
 const (
 	plenty    = 1_000_000
@@ -126,33 +119,6 @@ func awaitBucketed(t *testing.T, proxy *harness.Proxy) {
 	t.Helper()
 	before := proxy.Statements("bucketed")
 	harness.Eventually(t, "statements go to buckets", func() bool { return proxy.Statements("bucketed") > before+20 })
-}
-
-// split splits the row of an update, and keeps it warm until the function returned is called or the test ends.
-// Every transaction is rolled back, so the totals stay as they are.
-func split(t *testing.T, proxy *harness.Proxy, update string) (stop func()) {
-	t.Helper()
-	before := proxy.Statements("bucketed")
-	var stopping atomic.Bool
-	var running sync.WaitGroup
-	for _, conn := range proxy.Conns(6) {
-		running.Go(func() {
-			defer conn.Close()
-			for !stopping.Load() {
-				_, _ = conn.Try("BEGIN")
-				_, _ = conn.Try(update)
-				_, _ = conn.Try("DO SLEEP(0.01)")
-				_, _ = conn.Try("ROLLBACK")
-			}
-		})
-	}
-	stop = func() {
-		stopping.Store(true)
-		running.Wait()
-	}
-	t.Cleanup(stop)
-	harness.Eventually(t, "the row is split", func() bool { return proxy.Statements("bucketed") > before+4 })
-	return stop
 }
 
 func awaitFolded(t *testing.T, env *harness.Env) {

@@ -59,7 +59,7 @@ func ormShop(t *testing.T) (env *harness.Env, proxy *harness.Proxy, stopWarming 
 	env = newShop(t, ormStock)
 	env.Admin.MustExec("UPDATE products SET updated_at = '2020-01-01'")
 	proxy = env.Serve(bucketRule)
-	return env, proxy, split(t, proxy, takeOne)
+	return env, proxy, proxy.Split(takeOne)
 }
 
 func checkORMSale(t *testing.T, env *harness.Env, proxy *harness.Proxy, sold, bucketedBefore int64) {

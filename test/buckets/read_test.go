@@ -59,7 +59,7 @@ func TestReadsGiveWhatTheWholeRowWould(t *testing.T) {
 	}
 	want := answers(env.Direct)
 	writer, reader := env.Serve(bucketRule), env.Serve(bucketRule)
-	split(t, writer, takeOne)
+	writer.Split(takeOne)
 	for _, proxy := range []*harness.Proxy{writer, reader} {
 		for i, got := range answers(proxy.Endpoint) {
 			harness.Equal(t, "answer", got, want[i])
@@ -75,7 +75,7 @@ func TestReadsKeepTheirIndexes(t *testing.T) {
 	env.Admin.MustExec("INSERT INTO products (id, code, stock) WITH RECURSIVE n AS (SELECT 10 i UNION ALL SELECT i + 1 FROM n WHERE i < 900) SELECT i, i, i FROM n")
 	env.Admin.MustExec("INSERT INTO orders VALUES (1, 1, 0)")
 	proxy := env.Serve(bucketRule)
-	split(t, proxy, takeOne)
+	proxy.Split(takeOne)
 	conn := proxy.Conn()
 	handlerReads := func() (total int) {
 		for _, row := range conn.Rows("SHOW SESSION STATUS LIKE 'Handler_read%'") {
@@ -130,7 +130,7 @@ const snapshotConflict = 1020
 
 func TestOwnChangesAndSavepoints(t *testing.T) {
 	proxy := newShop(t, plenty).Serve(bucketRule)
-	split(t, proxy, takeOne)
+	proxy.Split(takeOne)
 	conn, other := proxy.Conn(), proxy.Conn()
 	const stock = "SELECT stock FROM products WHERE id = 1"
 	conn.MustExec("SET autocommit = 0")
@@ -150,7 +150,7 @@ func TestOwnChangesAndSavepoints(t *testing.T) {
 func TestSnapshotOutlivesTheSplit(t *testing.T) {
 	env := newShop(t, plenty)
 	proxy := env.Serve(bucketRule)
-	split(t, proxy, takeOne)()
+	proxy.Split(takeOne)()
 	conn := proxy.Conn()
 	conn.MustExec("START TRANSACTION WITH CONSISTENT SNAPSHOT")
 	proxy.Conn().MustExec("UPDATE products SET stock = 7 WHERE id = 1")
@@ -171,7 +171,7 @@ func TestReadsFollowDDLFromElsewhere(t *testing.T) {
 			env := newShop(t, plenty)
 			proxy := env.Serve(bucketRule)
 			conn := proxy.Conn()
-			split(t, proxy, takeOne)()
+			proxy.Split(takeOne)()
 			env.Admin.MustExec("ALTER TABLE products " + ddl)
 			harness.Equal(t, "row", conn.Text("SELECT * FROM products WHERE id = ?", 1), want)
 		})
@@ -181,7 +181,7 @@ func TestReadsFollowDDLFromElsewhere(t *testing.T) {
 func TestReadThatGathersKeepsToItsSnapshot(t *testing.T) {
 	proxy := newShop(t, plenty).Serve(bucketRule)
 	conn, other := proxy.Conn(), proxy.Conn()
-	split(t, proxy, takeOne)()
+	proxy.Split(takeOne)()
 	conn.MustExec("BEGIN")
 	conn.Int(baseStock)
 	other.MustExec(takeOne)

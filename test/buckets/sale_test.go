@@ -18,7 +18,7 @@ func sellOut(t *testing.T, instances int, rule, isolation string, quantity func(
 	var conns []*harness.Conn
 	var stops []func()
 	for _, proxy := range proxies {
-		stops, conns = append(stops, split(t, proxy, takeOne)), append(conns, proxy.Conns(16/instances)...)
+		stops, conns = append(stops, proxy.Split(takeOne)), append(conns, proxy.Conns(16/instances)...)
 	}
 	for _, conn := range conns {
 		conn.MustExec(isolation)
@@ -74,7 +74,7 @@ func TestSellOutWithMergedTransactions(t *testing.T) {
 
 func TestWholeStockSellsInOneOrder(t *testing.T) {
 	proxy := newShop(t, 5000).Serve(bucketRule)
-	split(t, proxy, takeOne)()
+	proxy.Split(takeOne)()
 	conn := proxy.Conn()
 	conn.MustExec("BEGIN")
 	harness.Equal(t, "one too many", conn.MustExec(decrement, 5001, 5001, 5001), 0)
@@ -88,7 +88,7 @@ func TestMergedBatchesShareTheSale(t *testing.T) {
 	const stock, restocks = 6000, 100
 	env := newShop(t, stock)
 	proxy := env.Serve(bucketRule)
-	split(t, proxy, takeOne)()
+	proxy.Split(takeOne)()
 	restocker := proxy.Conn()
 	for range restocks {
 		restocker.MustExec("UPDATE products SET stock = stock + 2 WHERE id = 1")
@@ -123,7 +123,7 @@ func TestCounterNeverOverflowsInAFold(t *testing.T) {
 	env := harness.New(t, "CREATE TABLE products (id INT PRIMARY KEY, stock SMALLINT NOT NULL, sold INT NOT NULL)", "INSERT INTO products VALUES (1, 0, 0)")
 	proxy := env.Serve(bucketRule)
 	const add = "UPDATE products SET stock = stock + 25 WHERE id = 1"
-	split(t, proxy, add)()
+	proxy.Split(add)()
 	var added atomic.Int64
 	conns := proxy.Conns(8)
 	harness.Workers(t, len(conns), func(i int) error {

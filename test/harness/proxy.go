@@ -26,6 +26,7 @@ type Config struct {
 	Listen      string   // in place of a reserved port
 	Debug       bool     // --log-level debug
 	NoGrants    bool     // leave the grants of Env.Hotrow to the test
+	FullDisk    bool     // hotrow can write to no file
 	Environ     []string // NAME=value
 }
 
@@ -153,6 +154,9 @@ func (p *Proxy) Launch() {
 	defer log.Close()
 	cmd := p.command(context.Background(), args...)
 	cmd.Stdout, cmd.Stderr = log, log
+	if p.Config.FullDisk {
+		withoutFileSpace(cmd, p.logFile)
+	}
 	p.process, err = child.Spawn(cmd)
 	Must(p.t, err)
 }

@@ -30,3 +30,11 @@ func (e *Env) SessionsOf(user string) []Session {
 	e.t.Helper()
 	return e.Sessions(func(s Session) bool { return s.User == user })
 }
+
+// Disconnect kills an account's connections, which outlive a change of its password or its global grants.
+func (e *Env) Disconnect(account Account) {
+	e.t.Helper()
+	for _, session := range e.SessionsOf(account.User) {
+		_, _ = e.Admin.Try("KILL " + session.ID) // it may have ended by itself
+	}
+}

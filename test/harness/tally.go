@@ -5,14 +5,14 @@ import (
 	"sync/atomic"
 )
 
-// A Tally counts packets on their way to the server.
+// A Tally counts statements on their way to the server.
 type Tally struct {
 	atomic.Int64
 
 	user, contains []byte
 }
 
-// Tally counts, from now on, an account's packets that contain a text. Every packet contains "".
+// Tally counts, from now on, an account's statements that contain a text. Every statement contains "".
 func (l *Link) Tally(account Account, contains string) *Tally {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -25,8 +25,10 @@ func (l *Link) count(login, packet []byte) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, tally := range l.tallies {
-		if bytes.Contains(login, tally.user) && bytes.Contains(packet, tally.contains) {
-			tally.Add(1)
+		for statement := range bytes.SplitSeq(packet, []byte(";")) {
+			if bytes.Contains(login, tally.user) && bytes.Contains(statement, tally.contains) {
+				tally.Add(1)
+			}
 		}
 	}
 }

@@ -25,22 +25,16 @@ func TestForwardsLoudlyWhileItsAccountFails(t *testing.T) {
 		{"REVOKE TRIGGER ON $db.likes FROM " + user, "lacks a grant", "GRANT TRIGGER ON $db.likes TO " + user},
 	} {
 		env.Admin.MustExec(env.Expand(fault.cause))
-		disconnect(env, user) // open connections outlive either change
+		env.Disconnect(env.Hotrow) // open connections outlive either change
 		until("an update to be forwarded", func() int64 { return p.NotMerged("table_unavailable") })
 		p.AwaitLog(fault.logged)
 		_, err := p.Get("/readyz")
 		harness.Must(t, err)
 		env.Admin.MustExec(env.Expand(fault.cure))
-		disconnect(env, user)
+		env.Disconnect(env.Hotrow)
 		until("an update to merge", func() int64 { return p.Statements("merged") })
 	}
 	harness.Equal(t, "cnt", likes(env), acked)
-}
-
-func disconnect(env *harness.Env, user string) {
-	for _, session := range env.SessionsOf(user) {
-		_, _ = env.Admin.Try("KILL " + session.ID) // it may have ended by itself
-	}
 }
 
 func TestStartsAsARelayIfItsAccountCannotLogIn(t *testing.T) {
