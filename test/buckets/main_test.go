@@ -12,7 +12,10 @@ import (
 	"github.com/hotrow/hotrow/test/harness"
 )
 
-func TestMain(m *testing.M) { harness.Main(m, "--max-connections=1000") }
+func TestMain(m *testing.M) {
+	harness.RunMoreAtOnce()
+	harness.Main(m, "--max-connections=1000")
+}
 
 const (
 	plenty    = 1_000_000

@@ -38,16 +38,17 @@ var (
 	names        atomic.Int64
 )
 
-// Most tests wait for hotrow's timers, not for a processor.
-const parallelTests = "6"
+// RunMoreAtOnce, called before Main, is for a package whose tests wait for hotrow's timers, not for a processor.
+func RunMoreAtOnce() {
+	if err := flag.Set("test.parallel", "6"); err != nil {
+		panic(err)
+	}
+}
 
 // Main runs a package's tests, with extra flags for the server that they share.
 func Main(m *testing.M, serverFlags ...string) {
 	dir, err := os.MkdirTemp("", "hotrow-test-")
 	if err != nil {
-		panic(err)
-	}
-	if err := flag.Set("test.parallel", parallelTests); err != nil {
 		panic(err)
 	}
 	_ = mysql.SetLogger(&mysql.NopLogger{}) // tests break connections on purpose
