@@ -12,7 +12,10 @@ import (
 	"github.com/hotrow/hotrow/test/harness"
 )
 
-func TestMain(m *testing.M) { harness.Main(m) }
+func TestMain(m *testing.M) {
+	harness.RunMoreAtOnce()
+	harness.Main(m)
+}
 
 const (
 	likesRule = "- {table: $db.likes, columns: [cnt]}"
