@@ -13,10 +13,14 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
+	"github.com/hotrow/hotrow/internal/testserver"
 	"github.com/hotrow/hotrow/test/harness"
 )
 
-func TestMain(m *testing.M) { harness.Main(m) }
+func TestMain(m *testing.M) {
+	harness.RunMoreAtOnce()
+	harness.Main(m)
+}
 
 // Each writer has a column of its own in the one hot row. So one writer's doubled
 // update cannot hide behind another's lost or unanswered one.
@@ -45,13 +49,22 @@ var (
 
 func newEnv(t *testing.T, modes ...mode) *harness.Env {
 	t.Helper()
+	return harness.New(t, tablesFor(modes)...)
+}
+
+func newEnvOn(t *testing.T, server *testserver.Server, modes ...mode) *harness.Env {
+	t.Helper()
+	return harness.NewOn(t, server, tablesFor(modes)...)
+}
+
+func tablesFor(modes []mode) []string {
 	setup := []string{"CREATE TABLE log (id BIGINT AUTO_INCREMENT PRIMARY KEY, writer INT)"}
 	for _, m := range modes {
 		setup = append(setup, fmt.Sprintf(`CREATE TABLE %[1]s (id INT PRIMARY KEY, c0 BIGINT NOT NULL DEFAULT 0,
 			c1 BIGINT NOT NULL DEFAULT 0, c2 BIGINT NOT NULL DEFAULT 0, c3 BIGINT NOT NULL DEFAULT 0);
 			INSERT INTO %[1]s (id) VALUES (1), (2)`, m.table))
 	}
-	return harness.New(t, setup...)
+	return setup
 }
 
 func rulesFor(modes ...mode) (rules string) {

@@ -1,0 +1,47 @@
+package faults
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/hotrow/hotrow/test/harness"
+)
+
+// With innodb_snapshot_isolation, MariaDB refuses to lock a row that changed after the snapshot. A flush or a gather is no such change.
+func TestSnapshotIsolationRefusesOnlyWhatTheServerWould(t *testing.T) {
+	t.Parallel()
+	const isolated = "innodb_snapshot_isolation=ON"
+	for _, m := range []mode{journal, transactions, buckets} {
+		for name, c := range map[string]struct {
+			snapshot, write string
+			conflict        bool
+		}{
+			"absolute write":      {readTotal, overwrite, false},
+			"hot update":          {"SELECT COUNT(*) FROM log", addOne, false},
+			"locking read":        {"START TRANSACTION WITH CONSISTENT SNAPSHOT", readTotal + " FOR UPDATE", false},
+			"after a true change": {readTotal, overwrite, true},
+		} {
+			t.Run(m.table+", "+name, func(t *testing.T) {
+				t.Parallel()
+				env := newEnv(t, m)
+				if !env.Server.MariaDB {
+					t.Skip("only MariaDB has innodb_snapshot_isolation")
+				}
+				play := func(at harness.Endpoint) string {
+					conn := at.Conn(isolated)
+					answers := conn.Play("BEGIN", m.on(c.snapshot))
+					if c.conflict {
+						at.Conn().MustExec(m.on(addOne))
+					}
+					return fmt.Sprintln(answers, conn.Play(m.on(c.write), "COMMIT", m.on(readTotal)))
+				}
+				env.Admin.MustExec(m.on(addOne))
+				want := play(env.Direct)
+				env.Admin.MustExec(m.on("UPDATE $t SET c0 = 0"))
+				proxy := env.Serve(rulesFor(m.lazy()))
+				m.addInMode(t, proxy)
+				harness.Equal(t, "answers", play(proxy.Endpoint), want)
+			})
+		}
+	}
+}
