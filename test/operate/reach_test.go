@@ -11,11 +11,12 @@ import (
 )
 
 const (
-	nearView    = "CREATE VIEW shelf AS SELECT id, stock FROM sku"
-	farView     = "CREATE VIEW $db_far.shelf AS SELECT id, stock FROM $db.sku"
-	emptying    = "UPDATE $db.sku SET stock = 5 WHERE id = 1"
-	farFunction = "CREATE FUNCTION $db_far.remaining() RETURNS INT READS SQL DATA RETURN (SELECT stock FROM $db.sku WHERE id = 1)"
-	restocking  = "INSERT INTO sku VALUES (1, 5, NULL)"
+	nearView     = "CREATE VIEW shelf AS SELECT id, stock FROM sku"
+	farView      = "CREATE VIEW $db_far.shelf AS SELECT id, stock FROM $db.sku"
+	emptying     = "UPDATE $db.sku SET stock = 5 WHERE id = 1"
+	farFunction  = "CREATE FUNCTION $db_far.remaining() RETURNS INT READS SQL DATA RETURN (SELECT stock FROM $db.sku WHERE id = 1)"
+	takeSnapshot = "SELECT COUNT(*) FROM counts"
+	restocking   = "INSERT INTO sku VALUES (1, 5, NULL)"
 )
 
 // detours reach the table sku without naming it.
@@ -32,7 +33,7 @@ var detours = map[string]struct{ setup, script []string }{
 	},
 	"read of a far view in a snapshot": {
 		[]string{farView},
-		[]string{"SELECT COUNT(*) FROM counts", "SELECT stock FROM $db_far.shelf"},
+		[]string{takeSnapshot, "SELECT stock FROM $db_far.shelf"},
 	},
 	"far default schema": {[]string{farView}, []string{"USE $db_far", "UPDATE shelf SET stock = 0", "USE $db"}},
 	"trigger": {
@@ -131,12 +132,13 @@ func takeDetour(t *testing.T, m optIn, name string, seesEverywhere bool) {
 	p.Start()
 	conn := p.Conn()
 	m.sellUnstored(t, env, p)
-	if strings.HasSuffix(name, "in a snapshot") {
+	inSnapshot := script[0] == takeSnapshot
+	if inSnapshot {
 		conn.MustExec("BEGIN")
 	}
 	got := conn.Play(script...)
 	// A snapshot that hotrow cannot serve may be asked to start again, but is never told a wrong total.
-	if m == buckets && strings.HasSuffix(name, "in a snapshot") && strings.Contains(got, "Error 1213") {
+	if m == buckets && inSnapshot && strings.Contains(got, "Error 1213") {
 		conn.Play("ROLLBACK", "BEGIN")
 		got = conn.Play(script...)
 	}
