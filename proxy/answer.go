@@ -91,6 +91,7 @@ func (s *session) fail(st *statement, failure *mysql.MyError) error {
 		return err
 	}
 	s.diagnostics.owed, s.diagnostics.lastRowCount = false, -1
+	s.transaction.explicit = s.transaction.explicit && s.inTransaction()
 	seq := byte(1)
 	if !st.replayed {
 		var err error

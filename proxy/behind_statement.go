@@ -161,7 +161,7 @@ func (b *behindSession) describeStatement() *behind.Statement {
 func (b *behindSession) beforeAnything(onlyReached bool) error {
 	st := b.statement
 	mentions := func(word string) bool { return sqltext.Mentions(st.sql, word) }
-	if commitsFirst := st.Verb == sqltext.Define || st.Verb == sqltext.Begin || st.Verb == sqltext.Commit; !commitsFirst {
+	if commitsFirst := st.Verb == sqltext.Define || st.Verb == sqltext.Lock || st.Verb == sqltext.Begin || st.Verb == sqltext.Commit; !commitsFirst {
 		if err := b.client.CheckSnapshot(b.describeStatement()); err != nil {
 			return err
 		}

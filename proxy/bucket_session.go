@@ -3,6 +3,7 @@ package proxy
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"slices"
 	"time"
 
@@ -133,7 +134,7 @@ func (s *session) reachBuckets(st *statement, dumps bool) error {
 			r.presumed = !named && !r.indirect && (reach.Unseen || reach.Anything)
 			r.indirect = r.indirect || reach.Unseen || reach.Anything
 		}
-		if !named && !r.indirect {
+		if !named && !r.indirect || slices.ContainsFunc(b.transaction.frozen, func(frozen reachedTable) bool { return frozen.Table == t }) {
 			continue
 		}
 		r.held, r.unknown = t.Hold(st.Verb != sqltext.Select)
@@ -150,7 +151,7 @@ func (s *session) reachBuckets(st *statement, dumps bool) error {
 
 // isSurelyWhole asks the client's connection what hotrow's own cannot tell.
 func (s *session) isSurelyWhole(st *statement, t reachedTable) (bool, error) {
-	if t.unknown == nil {
+	if !errors.Is(t.unknown, bucket.ErrUnreachable) {
 		return false, nil
 	}
 	// A write must not begin the transaction's snapshot, and a read needs to know what that shows.
@@ -250,6 +251,11 @@ func (s *session) releaseBuckets() {
 
 // bucketsEnded, like all below, may run on the response goroutine.
 func (s *session) bucketsEnded(st *statement, errorCode uint16) {
+	if errorCode == mysql.ER_CHECKREAD {
+		for _, t := range s.buckets.reached {
+			t.Pause(bucket.ReasonSnapshot, "under innodb_snapshot_isolation, a fold looks like a change of the row")
+		}
+	}
 	if s.buckets.tables != nil { // nil for a COMMIT that hotrow answers itself
 		s.noteConduct(st)
 	}

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -66,7 +67,7 @@ func (s *session) restoreDiagnostics(st *statement) (bool, error) {
 		if err != nil {
 			return false, err
 		}
-		return true, s.forwardRewritten(st, sql)
+		return true, s.forwardRewritten(st, st.sql)
 	}
 	if !d.owed {
 		return false, nil
@@ -145,6 +146,8 @@ func withRowCount(sql []byte, syntax sqltext.Syntax, count int64) (rewritten []b
 	})
 }
 
+var showsLastGTID = regexp.MustCompile(`(?i)^\s*SHOW\s+((SESSION|LOCAL)\s+)?VARIABLES\s+LIKE\s*['"]last_gtid['"][\s;]*$`)
+
 // withGTID returns nil unless the text reads a last_gtid that the client's connection does not have.
 func (s *session) withGTID(st *statement, sql []byte) ([]byte, error) {
 	d := &s.diagnostics
@@ -160,6 +163,9 @@ func (s *session) withGTID(st *statement, sql []byte) ([]byte, error) {
 	}
 	// The connection may have committed something itself since.
 	later := fmt.Sprintf("IF(CONCAT(0,SUBSTRING_INDEX(@@last_gtid,'-',-1))>%d,@@last_gtid,%s)", backend.GTIDSequence(d.gtid), sqltext.Text(d.gtid))
+	if showsLastGTID.Match(sql) && s.canRewrite(st) {
+		return []byte("SELECT 'last_gtid' Variable_name, " + later + " Value"), nil
+	}
 	sql, replaced := replacing(sql, s.parsedUnder(st).Syntax, later, func(first sqltext.Token, l *sqltext.Lexer) bool {
 		if !first.Is("@") || !l.Next().Is("@") {
 			return false

@@ -93,8 +93,8 @@ func (s *session) continueTransaction(st *statement) (bool, error) {
 			return false, err
 		}
 	case st.Verb == sqltext.Begin && s.mayHoldBegin(st):
-		t.heldBegin, t.touched, st.outcome = true, false, outcomeHeld
-		return true, s.answerOK(st, wire.OK{}, false)
+		t.heldBegin, t.explicit, t.touched, st.outcome = true, true, false, outcomeHeld
+		return true, s.answerBoundary(st, "T_______")
 	}
 	if err := t.takeDoom(); !rollsBack {
 		return false, err
@@ -199,7 +199,18 @@ func (s *session) endUnseen(st *statement) error {
 		return s.route(st)
 	}
 	s.transaction.touched, st.outcome = false, outcomeHeld
-	return s.answerOK(st, wire.OK{}, false)
+	return s.answerBoundary(st, "________")
+}
+
+// answerBoundary answers the start or end of a transaction. MySQL reports the state of one that
+// BEGIN opens to every client that can take it, whatever session_track_transaction_info says.
+func (s *session) answerBoundary(st *statement, state string) error {
+	t, ok := &s.transaction, wire.OK{}
+	if t.explicit && !s.mariaDB && s.caps.Has(mysql.CLIENT_SESSION_TRACK) {
+		ok.Transaction = state
+	}
+	t.explicit = t.heldBegin
+	return s.answerOK(st, ok, false)
 }
 
 // release sends for real whatever is held. If the update's answer is not the one that the

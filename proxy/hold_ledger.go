@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
@@ -25,7 +26,7 @@ func (s *session) promise(st *statement) (*hold.Entry, error) {
 		return bucket.Detour{Manager: s.server.buckets, Schema: st.rule.Rule.Schema, Table: st.rule.Rule.Table}.Takes(string(st.update.Where))
 	}
 	var waitErr error
-	entry, _ := st.rule.ledger.Promise(st.update, func(zone, sql string) (rows [][][]byte, partial bool, err error) {
+	entry, err := st.rule.ledger.Promise(st.update, func(zone, sql string) (rows [][][]byte, partial bool, err error) {
 		if b := s.behindFor(st); b != nil {
 			if waitErr = b.client.Flush(st.update); waitErr != nil {
 				return nil, false, waitErr
@@ -43,8 +44,8 @@ func (s *session) promise(st *statement) (*hold.Entry, error) {
 			return err
 		})
 		return rows, partial || isSplit(), err
-	})
-	return entry, waitErr
+	}, s.waitForLock)
+	return entry, cmp.Or(waitErr, err)
 }
 
 // awaitPromises puts a statement behind the held updates whose answers it could change.

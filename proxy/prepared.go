@@ -58,6 +58,8 @@ func (s *session) prepare(p wire.Packet) error {
 		if response.ErrorCode == 0 {
 			known.id, known.params = response.StatementID, response.Params
 			s.prepared.add(known)
+		} else {
+			s.diagnostics.owed, s.diagnostics.lastRowCount = false, -1
 		}
 	})
 }

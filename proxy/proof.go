@@ -58,8 +58,7 @@ func (s *session) obstacle(st *statement) (rewrite.Reason, error) {
 	switch {
 	case s.settings.obstacle != "":
 		return s.settings.obstacle, nil
-	case s.settings.oneShot, s.ending.Load(), s.diagnostics.countsUpserts && st.update.IsUpsert(), s.diagnostics.showsGTID,
-		s.settings.tracksTransactions && !s.autocommits():
+	case s.settings.oneShot, s.ending.Load(), s.diagnostics.countsUpserts && st.update.IsUpsert(), s.diagnostics.showsGTID:
 		return reasonSession, nil
 	}
 	p := &s.proofs

@@ -23,7 +23,7 @@ func mayUseTables(st *statement) bool {
 // reachOf returns all that a statement can get at. It may ask the server.
 func (s *session) reachOf(st *statement) (*catalog.Reach, error) {
 	if s.reach == nil {
-		s.reach = new(catalog.Reach)
+		s.reach, s.dynamic = new(catalog.Reach), catalog.Dynamics{}
 	}
 	r := s.reach
 	if st.reached {
@@ -44,7 +44,13 @@ func (s *session) reachOf(st *statement) (*catalog.Reach, error) {
 	r.Broken = r.Broken || guessed || under.Repertoire == schema.NoCharacters && !isASCII(st.sql) || !hasWholeText(st)
 	// A long list of rows is the common case.
 	r.Anything = r.Anything || !hasWholeText(st) && (st.Verb != sqltext.Insert || r.Queries() > 0)
-	r.Follow(s.server.graph, string(under.schema))
+	var executed *catalog.Dynamic
+	if st.Verb == sqltext.Opaque && !r.Broken && !r.Several {
+		executed = s.dynamic.Note(st.sql, under.Syntax, string(under.schema))
+	}
+	if r.Follow(s.server.graph, string(under.schema), executed); r.Anything || r.Broken || r.Several || r.UnseenCall {
+		clear(s.dynamic) // it may prepare others under the same names
+	}
 	st.reached = true
 	return r, nil
 }

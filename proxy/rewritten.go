@@ -33,6 +33,11 @@ func (s *session) forwardRewritten(st *statement, sql []byte) error {
 	if readsLastStatement(st) {
 		sql, _ = withRowCount(sql, s.parsedUnder(st).Syntax, s.diagnostics.lastRowCount)
 	}
+	if replaced, err := s.withGTID(st, sql); err != nil {
+		return err
+	} else if replaced != nil {
+		sql = replaced
+	}
 	command, retyper, err := s.rewrittenCommand(st, sql)
 	if err != nil {
 		return err

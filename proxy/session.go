@@ -67,7 +67,8 @@ type session struct {
 	buckets         bucketSession
 	holds           holdSession
 	reach           *catalog.Reach // of the statement in hand, once it is asked for
-	giveUpAt        time.Time      // of the statement in hand, once it waits
+	dynamic         catalog.Dynamics
+	giveUpAt        time.Time // of the statement in hand, once it waits
 	observed        observedSession
 	spokeAt         time.Time // no later than the last command to the server
 	answer          []byte

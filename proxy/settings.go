@@ -31,7 +31,6 @@ type settings struct {
 	plainCommit           bool // COMMIT neither chains nor disconnects
 	rollbackOnTimeout     bool
 	checksSnapshot        bool // innodb_snapshot_isolation
-	tracksTransactions    bool // whatever session_track_transaction_info says
 
 	mayPinClock bool
 	// oneShot means that SET TRANSACTION may be waiting for the next statement that uses a table.
@@ -62,15 +61,15 @@ const (
 	clockCell
 	rollbackCell
 	snapshotCell
-	stateChangeCell
 	settingsCells
 )
 
-const snapshotIsolation = "@@innodb_snapshot_isolation"
+const snapshotIsolation = "@@innodb_snapshot_isolation+0"
 
 var (
 	mysqlSettingsSQL = settingsSQL("@@gtid_next='AUTOMATIC'",
-		"@@session_track_gtids='OFF' AND @@session_track_transaction_info='OFF'", "0")
+		"@@session_track_gtids='OFF' AND @@session_track_transaction_info='OFF' AND "+
+			"LOCATE('statement_id',@@session_track_system_variables)+LOCATE('*',@@session_track_system_variables)=0", "0")
 	mariaDBSettingsSQL = settingsSQL("@@max_statement_time=0 AND NOT @@skip_replication AND @@gtid_seq_no=0 AND "+
 		"@@gtid_domain_id=@@global.gtid_domain_id AND @@server_id=@@global.server_id",
 		"@@session_track_transaction_info='OFF' AND LOCATE('last_gtid',@@session_track_system_variables)+"+
@@ -91,7 +90,7 @@ func settingsSQL(ordinary, untracked, checksSnapshot string) string {
 		lockWaitCell: "@@innodb_lock_wait_timeout", idleTimeoutCell: "@@wait_timeout",
 		foldCaseCell: "@@lower_case_table_names<>0", serverCell: backend.ServerIdentitySQL,
 		plainCommitCell: "@@completion_type='NO_CHAIN'", untrackedCell: untracked,
-		rollbackCell: "@@innodb_rollback_on_timeout", snapshotCell: checksSnapshot, stateChangeCell: "@@session_track_state_change",
+		rollbackCell: "@@innodb_rollback_on_timeout+0", snapshotCell: checksSnapshot,
 		ordinaryCell: "@@sql_log_bin AND @@binlog_format=@@global.binlog_format AND @@lc_messages='en_US' AND " +
 			"@@innodb_lock_wait_timeout>0 AND @@sql_auto_is_null=0 AND " + ordinary,
 	}
@@ -124,7 +123,6 @@ func (s *session) readSettings() error {
 		return nil
 	}
 	s.settings.read(rows[0], s.caps.Has(mysql.CLIENT_SESSION_TRACK))
-	s.settings.tracksTransactions = s.settings.tracksTransactions && !s.mariaDB
 	if s.dialect.settings == nil {
 		frozen := s.settings
 		s.dialect.settings = &frozen
@@ -146,7 +144,6 @@ func (set *settings) read(row [][]byte, tracksState bool) {
 		set.Repertoire = schema.ASCII
 	}
 	set.rollbackOnTimeout, set.checksSnapshot = isOn(rollbackCell), isOn(snapshotCell)
-	set.tracksTransactions = tracksState && isOn(stateChangeCell)
 	set.current, set.schema, set.server = true, bytes.Clone(row[schemaCell]), string(row[serverCell])
 	set.foldCase, set.plainCommit = isOn(foldCaseCell), isOn(plainCommitCell)
 	set.lockWait, set.idleTimeout = seconds(lockWaitCell), seconds(idleTimeoutCell)

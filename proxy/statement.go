@@ -134,6 +134,9 @@ func (s *session) ended(st *statement, errorCode uint16) {
 	s.behindEnded(st, errorCode)
 	s.bucketsEnded(st, errorCode)
 	s.holdsEnded(st, errorCode)
+	if st.Verb == sqltext.Opaque && !st.reached {
+		clear(s.dynamic)
+	}
 	s.observeEnd(st)
 }
 

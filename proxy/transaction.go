@@ -12,6 +12,7 @@ const rollbackSQL = "ROLLBACK AND NO CHAIN NO RELEASE"
 // transaction is what hotrow knows of the client's transaction beyond the server's status flags.
 type transaction struct {
 	touched    bool // it has done something, or began in a way that hotrow could not repeat
+	explicit   bool // BEGIN opened it
 	heldBegin  bool // its BEGIN was answered here and not sent
 	held       *heldUpdate
 	doomed     bool // it was rolled back, and the client has yet to be told
@@ -44,6 +45,7 @@ func (s *session) followTransaction(st *statement, response *wire.Response) {
 	t, open := &s.transaction, s.status&mysql.SERVER_STATUS_IN_TRANS != 0
 	succeeded := response.ErrorCode == 0 && !response.MultiResult
 	ends := succeeded && (st.Verb == sqltext.Commit || st.Verb == sqltext.Rollback)
+	t.explicit = open && (t.explicit || succeeded && st.Verb == sqltext.Begin)
 	switch {
 	case succeeded && st.Verb == sqltext.Begin:
 		t.touched, s.settings.oneShot = !st.effects.plainBegin || s.settings.oneShot, false

@@ -266,7 +266,8 @@ func (f *Forecast) holdsWithin(step Step, seen []number, limits map[int]swing) b
 		for at, corner := range corners {
 			low, high := slices.Clone(corner), slices.Clone(corner)
 			low[i].Decimal, high[i].Decimal = limit.down, limit.up
-			corners[at], corners = low, append(corners, high)
+			corners[at] = low
+			corners = append(corners, high)
 		}
 	}
 	return !slices.ContainsFunc(corners, func(corner []number) bool { return !f.decideAt(step, corner).Changed })

@@ -91,7 +91,7 @@ func (s *Scan) Names(current, schema, table string) (count int) {
 			count++
 		}
 	}
-	if (s.Loose || s.Broken) && s.Mentions(table) {
+	if (s.Broken || s.Loose && (strings.EqualFold(current, schema) || s.Mentions(schema))) && s.Mentions(table) {
 		count += 2
 	}
 	return count
@@ -105,6 +105,12 @@ func (s *Scan) Mentions(name string) bool {
 // MayUseColumn reports whether it names a column, or takes columns without naming them.
 func (s *Scan) MayUseColumn(name string) bool {
 	return s.Mentions(name) || bytes.IndexByte(s.sql, '*') >= 0 || s.Mentions("NATURAL")
+}
+
+// OnlyShows reports whether a view, as the server prints it, does nothing with a column but offer it under its own name.
+func (s *Scan) OnlyShows(column string) bool {
+	quoted := sqltext.Name(column)
+	return s.queries == 1 && !s.Mentions("DISTINCT") && bytes.Count(s.sql, []byte(quoted)) == 2*bytes.Count(s.sql, []byte(quoted+" AS "+quoted))
 }
 
 // Assigns reports whether a SET list may store in a column.
@@ -203,7 +209,7 @@ func (s *Scan) verb(token sqltext.Token, l *sqltext.Lexer) bool {
 
 func (s *Scan) otherVerb(token sqltext.Token, leads bool, l *sqltext.Lexer) {
 	switch {
-	case token.Is("EXECUTE") && l.Peek().IsName() && !l.Peek().IsAny("FROM", "ON"),
+	case token.Is("PREPARE") && !leads && l.Peek().IsName() && !s.previous.IsAny("DEALLOCATE", "DROP"), token.Is("EXECUTE") && l.Peek().IsName() && !l.Peek().IsAny("FROM", "ON"),
 		token.Is("DROP") && l.Peek().IsAny("DATABASE", "SCHEMA"), token.IsAny("DATABASE", "SCHEMA") && s.previous.Is("REPLACE"),
 		token.Is("LOCK") && s.previous.Is("READ"), token.Is("USE") && leads && bytes.Count(bytes.TrimRight(s.sql, "; \t\r\n"), []byte(";")) > 0:
 		s.Anything = true

@@ -24,6 +24,7 @@ import (
 const (
 	dialTimeout  = 5 * time.Second
 	queryTimeout = time.Minute
+	promptAfter  = 2 * time.Second
 )
 
 // ServerIdentitySQL tells apart the servers that one address may lead to over time.
@@ -158,12 +159,34 @@ func (c *Conn) Run(statements ...string) ([]Result, error) {
 	}
 	err := c.client.SetDeadline(time.Now().Add(queryTimeout))
 	if err == nil {
-		_, err = c.client.ExecuteMultiple(strings.Join(statements, ";"), collect)
+		prompted := make(chan struct{})
+		timer := time.AfterFunc(promptAfter, func() { c.prompt(prompted) })
+		if _, err = c.client.ExecuteMultiple(strings.Join(statements, ";"), collect); !timer.Stop() {
+			<-prompted
+			c.broken = c.broken || err != nil || failed != nil && !isStatementError(failed) || !c.skipPromptsReply()
+		}
 	}
 	if err = errors.Join(err, failed); err != nil && ErrorCode(err) == 0 {
 		c.broken = true
 	}
 	return results, err
+}
+
+// prompt sends a command that the server refuses. After a KILL QUERY between two statements,
+// the server has promised another result and sends none; the refusal then ends the wait.
+func (c *Conn) prompt(sent chan<- struct{}) {
+	_, _ = c.client.Conn.Conn.Write(wire.AppendPacket(nil, 0, []byte{mysql.COM_SLEEP}))
+	close(sent)
+}
+
+func isStatementError(err error) bool {
+	return ErrorCode(err) != 0 && ErrorCode(err) != mysql.ER_UNKNOWN_COM_ERROR
+}
+
+func (c *Conn) skipPromptsReply() bool {
+	c.client.Sequence = 1
+	_, err := c.client.ReadPacket()
+	return err == nil
 }
 
 func convert(r *mysql.Result) (Result, error) {

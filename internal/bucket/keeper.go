@@ -48,7 +48,7 @@ func (t *Table) keep() {
 		err := t.manager.registry.Do(k.step)
 		t.followed.Store(redefinitions)
 		k.report(errors.Join(err, k.obstacle))
-		if t.failing.Store(err != nil); err != nil {
+		if t.failure.Store(&err); err != nil {
 			k.loadedAt = time.Time{}
 		}
 		switch waiting := t.sweep(); {

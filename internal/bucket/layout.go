@@ -39,7 +39,10 @@ const (
 
 func sideColumn(prefix string, c *schema.Column) string { return sqltext.Name(prefix + c.Name) }
 
-var errOtherKey = errors.New("it was made for another primary key")
+var (
+	errOtherKey    = errors.New("it was made for another primary key")
+	errOtherFormat = errors.New("run the hotrow that made it")
+)
 
 // SideTable is the name of the table that holds a table's buckets.
 func SideTable(table string) string {
@@ -88,7 +91,7 @@ func loadLayout(conn *backend.Conn, table *schema.Table, known *Layout) (*Layout
 	}
 	l := &Layout{Table: table, Side: sqltext.TableName(table.Schema, name), types: columnTypes(results[1])}
 	if found := string(results[0].Rows[0][0]); found != format {
-		return nil, fmt.Errorf("table %s is marked %q and this hotrow reads %q; run the hotrow that made it", l.Side, found, format)
+		return nil, fmt.Errorf("table %s is marked %q and this hotrow reads %q; %w", l.Side, found, format, errOtherFormat)
 	}
 	if !l.hasKey() {
 		return nil, cmp.Or(l.stranded(conn, "the primary key"), fmt.Errorf("run DROP TABLE %s, which is empty: %w", l.Side, errOtherKey))

@@ -44,6 +44,9 @@ func taken(a rewrite.Addition) decimal.Decimal { return decimal.Max(decimal.Zero
 
 // noteDemand needs Table.mu, as does all that follows but renew and Write.
 func (s *split) noteDemand(c *rewrite.Change) {
+	for _, n := range c.Numbers {
+		s.stored[n.Column.Name] += "" // the next fold reads it
+	}
 	for _, a := range c.Additions {
 		account := &s.accounts[indexOf(s.layout.Counters, a.Column)]
 		amount := taken(a)
@@ -226,6 +229,6 @@ func (v *Visit) Doubt() {
 	v.table.mu.Lock()
 	defer v.table.mu.Unlock()
 	v.split.open = false
-	clear(v.split.stored)
+	v.split.forgetStores()
 	nudge(v.split.wake)
 }

@@ -221,6 +221,9 @@ func (s *split) fold(conn *backend.Conn, begin []string) error {
 		held = &holding{claim: s.id, sums: make([]decimal.Decimal, len(l.Counters)), times: make([]string, len(l.times))}
 		statements = append(statements, l.slotsSQL(s.claim, len(s.slots)))
 	}
+	if err := s.readStores(conn); err != nil {
+		return err
+	}
 	leases := s.renew(row, held)
 	if leases == nil {
 		return errLow

@@ -1,8 +1,13 @@
 package bucket
 
 import (
+	"maps"
 	"slices"
 
+	"github.com/shopspring/decimal"
+
+	"github.com/hotrow/hotrow/internal/backend"
+	"github.com/hotrow/hotrow/internal/sqltext"
 	"github.com/hotrow/hotrow/rewrite"
 )
 
@@ -60,7 +65,38 @@ func (v *Visit) beginStoring(c *rewrite.Change) *split {
 func (v *Visit) endStoring(committed bool) {
 	if s := v.storing; s != nil {
 		if s.storing--; !committed || v.missedBase {
-			clear(s.stored)
+			s.forgetStores()
+			nudge(s.wake)
 		}
 	}
+}
+
+// forgetStores needs Table.mu.
+func (s *split) forgetStores() {
+	for name := range s.stored {
+		s.stored[name] = ""
+	}
+}
+
+// readStores runs while the row is locked.
+func (s *split) readStores(conn *backend.Conn) error {
+	s.table.mu.Lock()
+	names := slices.Collect(maps.Keys(s.stored))
+	s.table.mu.Unlock()
+	if len(names) == 0 {
+		return nil
+	}
+	results, err := conn.Run("SELECT " + list(names, ",", sqltext.Name) + " FROM " + s.layout.Table.Quoted + " WHERE " + s.where + " FOR UPDATE")
+	if err != nil {
+		return err
+	}
+	s.table.mu.Lock()
+	defer s.table.mu.Unlock()
+	for i := 0; i < len(names) && s.storing == 0; i++ {
+		s.stored[names[i]] = "NULL"
+		if n, err := decimal.NewFromString(string(results[0].Rows[0][i])); err == nil {
+			s.stored[names[i]] = n.String()
+		}
+	}
+	return nil
 }

@@ -18,22 +18,27 @@ import (
 // trustWait is how long a statement waits for the registry to be read.
 const trustWait = 3 * time.Second
 
-// ErrUnknown means that the registry cannot be reached, so any row may be split.
-var ErrUnknown = errors.New("cannot tell which rows are split into buckets; hotrow's log has the cause")
+var (
+	// ErrUnknown means that any row may be split.
+	ErrUnknown = errors.New("cannot tell which rows are split into buckets; hotrow's log has the cause")
+	// ErrUnreachable is an ErrUnknown that ProbeSQL can resolve.
+	ErrUnreachable = fmt.Errorf("%w", ErrUnknown)
+)
 
 // Table is one table's split rows, this instance's and the others'.
 type Table struct {
 	Schema, Name string
 
-	manager                   *Manager
-	log                       *slog.Logger
-	views                     versions[*View] // published by the keeper
-	trustedUntil              atomic.Pointer[time.Time]
-	pool                      *backend.Pool
-	usedAt                    atomic.Int64              // by a statement, in Unix nanoseconds
-	dormant, willing, failing atomic.Bool               // the keeper is
-	watchedAt                 atomic.Pointer[time.Time] // until when the watch has seen no other instance since the table went dormant
-	wake                      chan struct{}
+	manager          *Manager
+	log              *slog.Logger
+	views            versions[*View] // published by the keeper
+	trustedUntil     atomic.Pointer[time.Time]
+	pool             *backend.Pool
+	usedAt           atomic.Int64 // by a statement, in Unix nanoseconds
+	dormant, willing atomic.Bool
+	failure          atomic.Pointer[error]     // of the keeper's last step
+	watchedAt        atomic.Pointer[time.Time] // until when the watch has seen no other instance since the table went dormant
+	wake             chan struct{}
 	// The definition is out of date while the count of DDL is ahead of the count that the keeper has followed.
 	redefinitions, followed atomic.Uint64
 
@@ -56,6 +61,7 @@ func newTable(m *Manager, name tableName, rule *rules.Rule) *Table {
 	t.views.publish(&View{})
 	t.trustedUntil.Store(&time.Time{})
 	t.watchedAt.Store(&time.Time{})
+	t.failure.Store(new(error))
 	return t
 }
 
@@ -70,12 +76,15 @@ func (t *Table) Hold(patient bool) (*Held[*View], error) {
 	if !t.trusted() {
 		nudge(t.wake)
 		patient = patient && len(t.views.peek().claims) > 0
-		await(trustWait, func() bool { return t.trusted() || t.failing.Load() && !patient })
+		await(trustWait, func() bool { return t.trusted() || *t.failure.Load() != nil && !patient })
 	}
 	if t.trusted() {
 		return t.views.hold(), nil
 	}
-	return t.views.hold(), ErrUnknown
+	if errors.Is(*t.failure.Load(), errOtherFormat) {
+		return t.views.hold(), ErrUnknown
+	}
+	return t.views.hold(), ErrUnreachable
 }
 
 // CounterNames lists the columns that have buckets, as far as is known.

@@ -114,9 +114,9 @@ func (g *Graph) IsViewed(schema, table string) bool {
 	return views.unseen || slices.ContainsFunc(views.bodies, func(b body) bool { return b.Names(schema, schema, table) > 0 })
 }
 
-func scanned(sql []byte, sqlMode string) *access.Scan {
+func scanned(sql []byte, syntax sqltext.Syntax) *access.Scan {
 	text := new(access.Scan)
-	text.Read(sql, sqltext.SyntaxOf(sqlMode))
+	text.Read(sql, syntax)
 	text.Anything = text.Anything || text.Broken
 	return text
 }

@@ -52,7 +52,7 @@ func loadObject(conn *backend.Conn, name Name) (*object, error) {
 func viewOf(definitions backend.Result) *object {
 	o := &object{isView: true}
 	for _, row := range definitions.Rows { // empty without SHOW VIEW
-		o.unseen, o.bodies = o.unseen || len(row[0]) == 0, append(o.bodies, body{Scan: scanned(row[0], "")})
+		o.unseen, o.bodies = o.unseen || len(row[0]) == 0, append(o.bodies, body{Scan: scanned(row[0], sqltext.Syntax{})})
 	}
 	return o
 }
@@ -139,6 +139,6 @@ func (o *object) addBody(conn *backend.Conn, kind, inSchema, name string, on acc
 	}
 	// In MariaDB's Oracle mode a procedure is called without CALL.
 	o.unseen = o.unseen || token.Kind == sqltext.End || strings.Contains(sqlMode, "ORACLE")
-	o.bodies = append(o.bodies, body{scanned(sql[l.Offset():], sqlMode), on})
+	o.bodies = append(o.bodies, body{scanned(sql[l.Offset():], sqltext.SyntaxOf(sqlMode)), on})
 	return nil
 }

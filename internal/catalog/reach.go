@@ -30,8 +30,13 @@ type step struct {
 }
 
 // Follow looks up what the text in r.Scan leads to. It may wait for the server.
-func (r *Reach) Follow(g *Graph, schema string) {
+// executed is what the text runs by EXECUTE, or nil.
+func (r *Reach) Follow(g *Graph, schema string, executed *Dynamic) {
 	*r = Reach{Scan: r.Scan, Schema: schema, graph: g, steps: r.steps[:0]}
+	if executed != nil {
+		r.Anything, r.QueriesInside = false, true
+		r.enter(executed.text, executed.schema, 0, false)
+	}
 	r.enter(&r.Scan, schema, 0, false)
 	for i := 0; i < len(r.steps) && !r.Anything; i++ {
 		from := r.steps[i]
@@ -86,26 +91,29 @@ type Route struct {
 	// These are by way of something else. A read is a SELECT, and a write changes rows that exist.
 	Reads, Locks, Writes bool
 
-	texts []*access.Scan // that name it
+	reach *Reach
+	steps []step // that name it
 }
 
 // Indirect reports whether there is any way other than by name.
 func (r Route) Indirect() bool { return r.Reads || r.Locks || r.Writes }
 
 // UsesColumns reports whether there is a way other than a foreign key.
-func (r Route) UsesColumns() bool { return len(r.texts) > 0 }
+func (r Route) UsesColumns() bool { return len(r.steps) > 0 }
 
 // ReadsColumn reports whether a view, trigger or routine on the way may use a column.
 func (r Route) ReadsColumn(name string) bool {
-	return slices.ContainsFunc(r.texts, func(text *access.Scan) bool { return text.MayUseColumn(name) })
+	uses := func(s step) bool { return s.text.MayUseColumn(name) && (!s.inView || !s.text.OnlyShows(name)) }
+	return slices.ContainsFunc(r.steps, uses) ||
+		slices.ContainsFunc(r.steps, func(s step) bool { return s.text.MayUseColumn(name) }) && slices.ContainsFunc(r.reach.steps, uses)
 }
 
 // To returns the ways to a table that hotrow can see. The caller must mind Anything and Unseen.
 func (r *Reach) To(schema, table string) Route {
-	target, route := Name{Schema: schema, Name: table}, Route{Named: r.Names(r.Schema, schema, table)}
+	target, route := Name{Schema: schema, Name: table}, Route{Named: r.Names(r.Schema, schema, table), reach: r}
 	for _, s := range r.steps {
 		if s.text != &r.Scan && (!s.routine && s.is(target) || s.text.Loose && s.text.Mentions(table)) {
-			route.Reads, route.texts = route.Reads || s.events == 0, append(route.texts, s.text)
+			route.Reads, route.steps = route.Reads || s.events == 0, append(route.steps, s)
 			route.Locks = route.Locks || s.text.Locks || s.events != 0 || r.Locks
 			route.Writes = route.Writes || s.events&^access.Insert != 0 || s.text.Loose
 		}

@@ -41,11 +41,11 @@ type row struct {
 	where    string
 	forecast rewrite.Forecast
 
-	entries, exclusive int
-	reading            bool
-	partial            bool // the last read may have shown less than the totals
-	usedAt, readAt     time.Time
-	voidAt             time.Time
+	entries, exclusive       int
+	reading                  chan struct{} // closed when the read in flight ends; nil if there is none
+	partial                  bool          // the last read may have shown less than the totals
+	usedAt, readAt, failedAt time.Time
+	voidAt                   time.Time
 }
 
 // Entry is one statement, until its transaction ends.
@@ -105,23 +105,33 @@ func (l *Ledger) IsHot(u *rewrite.Update) bool {
 	return now.Sub(before) < hotWithin
 }
 
+// Waiter waits for ready as for a lock, or says why it will not any longer.
+type Waiter func(ready <-chan struct{}) error
+
 // Reader runs a SELECT in a time zone, on all that has been acknowledged. partial means that counters may be higher than they read.
 type Reader func(zone, sql string) (rows [][][]byte, partial bool, err error)
 
 // Promise returns an entry with the answer that an update will get, or nil.
-func (l *Ledger) Promise(u *rewrite.Update, read Reader) (*Entry, error) {
+func (l *Ledger) Promise(u *rewrite.Update, read Reader, wait Waiter) (*Entry, error) {
+	since := time.Now().Add(-readLifetime)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	r := l.find(u.Table(), string(u.Where))
 	if r == nil || r.where != string(u.Where) || l.wide+r.exclusive > 0 {
 		return nil, nil
 	}
-	if !r.reading && (!r.forecast.Covers(u) || !l.isFresh(r, readLifetime)) {
-		if err := l.read(r, read); err != nil {
+	for r.reading != nil {
+		reading := r.reading
+		if err := l.unlocked(r, func() error { return wait(reading) }); err != nil {
 			return nil, err
 		}
 	}
-	if _, reason := u.Change(); l.wide+r.exclusive > 0 || !l.isFresh(r, 2*readLifetime) || r.partial && reason != "" {
+	if !r.forecast.Covers(u) || !l.isFresh(r, since) {
+		if r.failedAt.After(since) || l.read(r, read) != nil {
+			return nil, nil
+		}
+	}
+	if l.wide+r.exclusive > 0 || !l.isFresh(r, since) || r.partial && !needsOnlyLowerBounds(u) {
 		return nil, nil
 	}
 	promise, ok := r.forecast.Promise(u)
@@ -133,21 +143,40 @@ func (l *Ledger) Promise(u *rewrite.Update, read Reader) (*Entry, error) {
 	return e, nil
 }
 
-func (l *Ledger) isFresh(r *row, lifetime time.Duration) bool {
-	return time.Since(r.readAt) < lifetime && r.readAt.After(l.voidAt) && r.readAt.After(r.voidAt)
+func needsOnlyLowerBounds(u *rewrite.Update) bool {
+	_, reason := u.Change()
+	return reason == ""
 }
 
-// read gives up l.mu while it waits. Its own entry keeps the row from being replaced.
+func (l *Ledger) isFresh(r *row, since time.Time) bool {
+	return r.readAt.After(since) && r.readAt.After(l.voidAt) && r.readAt.After(r.voidAt)
+}
+
+// unlocked gives up l.mu for a while, with an entry that keeps the row from being replaced.
+func (l *Ledger) unlocked(r *row, wait func() error) error {
+	r.entries, l.entries = r.entries+1, l.entries+1
+	l.mu.Unlock()
+	defer func() {
+		l.mu.Lock()
+		r.entries, l.entries = r.entries-1, l.entries-1
+	}()
+	return wait()
+}
+
 func (l *Ledger) read(r *row, read Reader) error {
 	zone, sql, began := r.forecast.Zone(), r.forecast.ReadSQL(), time.Now()
-	r.reading, r.entries, l.entries = true, r.entries+1, l.entries+1
-	l.mu.Unlock()
-	rows, partial, err := read(zone, sql)
-	l.mu.Lock()
-	r.reading, r.entries, l.entries = false, r.entries-1, l.entries-1
-	// A change of the table's definition meanwhile starts the forecast afresh.
-	if r.readAt = (time.Time{}); err == nil && r.forecast.IsReading(sql) && r.forecast.Load(rows) == nil {
-		r.readAt, r.partial = began, partial
+	var rows [][][]byte
+	r.reading, r.readAt = make(chan struct{}), time.Time{}
+	err := l.unlocked(r, func() (err error) {
+		rows, r.partial, err = read(zone, sql)
+		return err
+	})
+	close(r.reading)
+	switch r.reading = nil; {
+	case err != nil:
+		r.failedAt = time.Now()
+	case r.forecast.IsReading(sql) && r.forecast.Load(rows) == nil: // unless the table's definition has changed
+		r.readAt = began
 	}
 	return err
 }
@@ -163,7 +192,7 @@ type Writer struct {
 }
 
 // Enter notes a writer, and waits until it cannot break a promise. The entry must be ended even after an error.
-func (l *Ledger) Enter(w Writer, wait func(ready <-chan struct{}) error) (*Entry, error) {
+func (l *Ledger) Enter(w Writer, wait Waiter) (*Entry, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	e := &Entry{exclusive: true}

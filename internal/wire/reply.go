@@ -13,6 +13,8 @@ type OK struct {
 	Status       uint16
 	Warnings     uint16
 	Info         string
+	// Transaction is a change of its state, in the letters of session_track_transaction_info.
+	Transaction string
 }
 
 // Append frames the reply. Info must be shorter than 251 bytes.
@@ -21,10 +23,16 @@ func (ok OK) Append(dst []byte, seq byte) []byte {
 	dst = append(appendHeader(dst, 0, seq), mysql.OK_HEADER)
 	dst = mysql.AppendLengthEncodedInteger(dst, ok.AffectedRows)
 	dst = mysql.AppendLengthEncodedInteger(dst, ok.InsertID)
+	if ok.Transaction != "" {
+		ok.Status |= mysql.SERVER_SESSION_STATE_CHANGED
+	}
 	dst = binary.LittleEndian.AppendUint16(dst, ok.Status)
 	dst = binary.LittleEndian.AppendUint16(dst, ok.Warnings)
-	if ok.Info != "" {
+	if ok.Info != "" || ok.Transaction != "" {
 		dst = append(append(dst, byte(len(ok.Info))), ok.Info...)
+	}
+	if size := byte(len(ok.Transaction)); size > 0 {
+		dst = append(append(dst, size+3, mysql.SESSION_TRACK_TRANSACTION_STATE, size+1, size), ok.Transaction...)
 	}
 	appendHeader(dst[:start], len(dst)-start-headerSize, seq)
 	return dst
