@@ -22,11 +22,11 @@ type readOnlySite struct {
 func newReadOnlySite(t *testing.T, serverFlags ...string) *readOnlySite {
 	t.Parallel()
 	s := &readOnlySite{t: t, env: newEnvOn(t, harness.StartServer(t, serverFlags...), allModes...), totals: map[string]int64{}}
-	var rules string
+	var lazy []mode
 	for _, m := range allModes {
-		rules += rulesFor(m.lazy())
+		lazy = append(lazy, m.lazy())
 	}
-	s.proxy = s.env.Serve(rules)
+	s.proxy = s.env.Serve(rulesFor(lazy...))
 	s.addInEachMode()
 	return s
 }

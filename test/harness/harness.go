@@ -38,7 +38,7 @@ var (
 	names        atomic.Int64
 )
 
-// RunMoreAtOnce, called before Main, is for a package whose tests wait for hotrow's timers, not for a processor.
+// RunMoreAtOnce is for a package whose tests wait for hotrow's timers, not for a processor. Call it before Main.
 func RunMoreAtOnce() {
 	if err := flag.Set("test.parallel", "6"); err != nil {
 		panic(err)

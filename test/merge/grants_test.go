@@ -18,11 +18,10 @@ func expectEachUpdateAudited(t *testing.T, env *harness.Env, proxy *harness.Prox
 	const workers, each = 6, 5
 	before, conns := env.Admin.Int("SELECT COUNT(*) FROM audit"), proxy.Conns(workers)
 	harness.Workers(t, workers, func(worker int) error {
-		defer conns[worker].Close()
 		for range each {
 			conns[worker].MustExec(like)
 		}
-		return nil
+		return conns[worker].Close()
 	})
 	harness.Equal(t, "runs of the trigger", env.Admin.Int("SELECT COUNT(*) FROM audit")-before, workers*each)
 }

@@ -2,6 +2,7 @@ package merge
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -104,7 +105,7 @@ func TestRowCountIsRightHoweverItIsSpelt(t *testing.T) {
 		for _, spelling := range []string{"ROW_COUNT()", "ROW_COUNT ()", "row_count/**/(\n)", "`ROW_COUNT`()", "/*!50000 ROW_COUNT() */"} {
 			for _, rest := range []string{"", ", cnt FROM likes WHERE id = 1", ", SUM(cnt) FROM likes"} {
 				for _, between := range [][]string{nil, {"INSERT INTO votes VALUES (1), (2), (3)"}} {
-					conn, script := proxy.Conn(), append(between, "SELECT "+spelling+" n"+rest, "SELECT ROW_COUNT()")
+					conn, script := proxy.Conn(), slices.Concat(between, []string{"SELECT " + spelling + " n" + rest, "SELECT ROW_COUNT()"})
 					direct.Play(m.script...)
 					if m.outcome == "bucketed" && strings.HasPrefix(spelling, "/*!") { // it gathers, and the row then stays whole for a while
 						conn.Play(m.script...)
