@@ -8,6 +8,7 @@ import (
 )
 
 const (
+	triggerGrant = "TRIGGER ON `"
 	createAudit  = "CREATE TABLE audit (n INT)"
 	auditUpdates = "CREATE TRIGGER audited AFTER UPDATE ON likes FOR EACH ROW INSERT INTO audit VALUES (NEW.cnt)"
 )
@@ -33,10 +34,10 @@ func serveWithHiddenTrigger(t *testing.T, env *harness.Env, grants string) {
 	proxy := env.ServeConfig(harness.Config{Rules: rule("likes", "cnt"), NoGrants: true})
 	expectEachUpdateAudited(t, env, proxy)
 	harness.Equal(t, "merged", proxy.Statements("merged"), 0)
-	if output, status := proxy.Run("check"); status != 1 || !strings.Contains(output, "GRANT TRIGGER") {
+	if output, status := proxy.Run("check"); status != 1 || !strings.Contains(output, triggerGrant) {
 		t.Errorf("check: status %d: %s", status, output)
 	}
-	proxy.AwaitLog("GRANT TRIGGER")
+	proxy.AwaitLog(triggerGrant)
 }
 
 func TestATriggerGrantThatTheServerDoesNotApplyCountsAsMissing(t *testing.T) {
