@@ -91,8 +91,8 @@ func changePassword(env *harness.Env) {
 	env.Disconnect(env.Hotrow)
 }
 
-// An instance stops trusting what it knows of buckets 4 seconds after its last heartbeat.
-const beyondTrust = 4500 * time.Millisecond
+// After 6 seconds with no heartbeat an instance no longer trusts what it knows, and counts as dead for its successor.
+const beyondTrust = 6500 * time.Millisecond
 
 func TestWithAStalePasswordWholeRowsWork(t *testing.T) {
 	env := newShop(t, plenty)

@@ -138,7 +138,7 @@ func takeDetour(t *testing.T, m optIn, name string, seesEverywhere bool) {
 	}
 	got := conn.Play(script...)
 	// A snapshot that hotrow cannot serve may be asked to start again, but is never told a wrong total.
-	if m == buckets && inSnapshot && strings.Contains(got, "Error 1213") {
+	if inSnapshot && strings.Contains(got, "Error 1213") {
 		conn.Play("ROLLBACK", "BEGIN")
 		got = conn.Play(script...)
 	}

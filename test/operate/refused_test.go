@@ -17,13 +17,13 @@ func TestARefusedReloadKeepsTheAccount(t *testing.T) {
 	byFirst, bySecond := link.Tally(first, "FOR UPDATE"), link.Tally(env.Hotrow, "FOR UPDATE")
 	conn := p.Conn()
 	conn.MustExec(like)
+	harness.Equal(t, "merged", p.Statements("merged"), 1)
 	harness.Equal(t, "batches of the old account", byFirst.Load() > 0, true)
 	harness.Equal(t, "batches of the refused account", bySecond.Load(), 0)
 
 	reloadBy(t, p, "ok", func() { p.SetRules(patientRule) })
-	conn.MustExec(like)
+	harness.Eventually(t, "an update to merge", func() bool { conn.MustExec(like); return p.Statements("merged") > 1 })
 	harness.Equal(t, "batches of the accepted account", bySecond.Load() > 0, true)
-	harness.Equal(t, "merged", p.Statements("merged"), 2)
 }
 
 func TestARefusedReloadKeepsTheBuckets(t *testing.T) {

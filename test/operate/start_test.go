@@ -64,10 +64,11 @@ func TestARenamedCounterWithOpenBucketsIsNeverShownInPart(t *testing.T) {
 	p.Start()
 	conn := p.Conn()
 	for _, statement := range []string{"SELECT units FROM sku", "UPDATE sku SET units = units - 1 WHERE id = 1", "UPDATE sku SET units = 0"} {
-		if _, err := conn.Try(statement); harness.ErrorCode(err) == 0 || !strings.Contains(err.Error(), "stock") {
-			t.Errorf("%s: got %v, want an error that names the column", statement, err)
+		if _, err := conn.Try(statement); harness.ErrorCode(err) != 1105 || !strings.Contains(err.Error(), "buckets") {
+			t.Errorf("%s: got %v, want hotrow's error about its buckets", statement, err)
 		}
 	}
+	harness.Equal(t, "an error in the log names the column", logsError(p, "stock"), true)
 	conn.MustExec(like)
 	harness.Equal(t, "merged under the other rule", p.Statements("merged"), 1)
 
