@@ -42,7 +42,7 @@ func TestStringsOfABinaryConnectionMeanWhatTheyDoToTheServer(t *testing.T) {
 	} {
 		before := proxy.Statements("merged")
 		got, want := answer(t, conn, c.sql, c.args...), answer(t, direct, c.sql, c.args...)
-		harness.Equal(t, c.sql, schemaName.ReplaceAllString(got, ""), schemaName.ReplaceAllString(want, ""))
+		harness.Equal(t, c.sql, withoutSchema(got), withoutSchema(want))
 		harness.Equal(t, "rows after "+c.sql, conn.Text(everything), direct.Text(everything))
 		if c.mustMerge {
 			harness.Equal(t, "merged "+c.sql, proxy.Statements("merged"), before+1)
@@ -50,5 +50,7 @@ func TestStringsOfABinaryConnectionMeanWhatTheyDoToTheServer(t *testing.T) {
 	}
 }
 
-// Some errors name the schema, which differs between the two sides.
 var schemaName = regexp.MustCompile(`db\d+`)
+
+// withoutSchema is for errors that name the schema, which differs between hotrow's side and the direct one.
+func withoutSchema(answer string) string { return schemaName.ReplaceAllString(answer, "") }

@@ -116,7 +116,7 @@ func TestRowCountIsRightHoweverItIsSpelt(t *testing.T) {
 					} else {
 						m.add(t, proxy, conn)
 					}
-					harness.Equal(t, fmt.Sprintf("%q", script), conn.Play(script...), direct.Play(script...))
+					harness.Equal(t, fmt.Sprintf("%q", script), withoutSchema(conn.Play(script...)), withoutSchema(direct.Play(script...)))
 					harness.Must(t, conn.Close())
 				}
 			}

@@ -1,7 +1,9 @@
 package transactions
 
 import (
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/hotrow/hotrow/test/harness"
 )
@@ -139,21 +141,29 @@ func TestNothingIsHeldBeyondTheRoom(t *testing.T) {
 	t.Parallel()
 	env := newShop(t, 30)
 	proxy := env.Serve(alwaysMerge)
-	var held []*harness.Conn
-	for proxy.NotMerged("near_limit") == 0 {
-		conn := proxy.Conn()
-		conn.MustExec("BEGIN")
-		conn.MustExec(sell)
-		held = append(held, conn)
-	}
-	held[len(held)-1].MustExec("COMMIT") // this one was forwarded, and has the lock
-	for _, conn := range held[:len(held)-1] {
-		conn.MustExec("COMMIT")
-	}
-	if len(held) < 2 || len(held) > 15 {
-		t.Errorf("%d of 30 units were promised", len(held)-1)
-	}
-	harness.Equal(t, "stock", stock(env), int64(30-len(held)))
+	const buyers = 40
+	conns, mayCommit := proxy.Conns(buyers), make(chan struct{})
+	var answered, sold atomic.Int64
+	harness.Workers(t, buyers+1, func(worker int) error {
+		if worker == buyers {
+			defer close(mayCommit)
+			harness.Eventually(t, "updates to be held", func() bool { return answered.Load() >= 2 })
+			time.Sleep(10 * headStart)
+			if promised := answered.Load(); promised > 15 {
+				t.Errorf("%d of 30 units were promised", promised)
+			}
+			return nil
+		}
+		conns[worker].MustExec("BEGIN")
+		sold.Add(conns[worker].MustExec(sell))
+		answered.Add(1)
+		<-mayCommit
+		_, err := conns[worker].Try("COMMIT")
+		return err
+	})
+	harness.Equal(t, "sold", sold.Load(), 30)
+	harness.Equal(t, "stock", stock(env), 0)
+	harness.Equal(t, "some were forwarded near the limit", proxy.NotMerged("near_limit") > 0, true)
 }
 
 func TestSpecialTransactionsAreForwarded(t *testing.T) {
