@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 )
@@ -43,18 +44,20 @@ func locatePath(ctx context.Context, name string) (string, error) {
 		if path, found := onPath("mysqld", "mariadbd"); found {
 			return path, nil
 		}
-		return install(ctx, defaultServer)
+		return installFromConda(ctx, defaultServer)
 	case name == "mariadb":
 		if path, found := onPath("mariadbd", "/usr/sbin/mariadbd"); found {
 			return path, nil
 		}
 		return "", errors.New("no mariadbd on PATH: install MariaDB (Debian, Ubuntu: apt-get install mariadb-server)")
 	case condaVersions[name] != "":
-		return install(ctx, name)
+		return installFromConda(ctx, name)
+	case debianSuites[name] != "":
+		return installFromDebian(ctx, name)
 	case filepath.IsAbs(name):
 		return exec.LookPath(name)
 	}
-	return "", fmt.Errorf("HOTROW_SERVER is %q: use mysql-8.0, mysql-8.4, mysql-9, mariadb or the absolute path of a mysqld", name)
+	return "", fmt.Errorf("HOTROW_SERVER is %q: use mysql-8.0, mysql-8.4, mysql-9, mariadb, mariadb-11.8 or the absolute path of a mysqld", name)
 }
 
 func onPath(names ...string) (string, bool) {
@@ -66,8 +69,8 @@ func onPath(names ...string) (string, bool) {
 	return "", false
 }
 
-// install fetches a MySQL release from conda-forge, unless the cache has it.
-func install(ctx context.Context, name string) (string, error) {
+// installFromConda fetches a MySQL release from conda-forge, unless the cache has it.
+func installFromConda(ctx context.Context, name string) (string, error) {
 	dir, err := cached(name, "bin/mysqld", func(dir string) error {
 		micromamba, found := onPath("micromamba")
 		if !found {
@@ -86,15 +89,17 @@ func install(ctx context.Context, name string) (string, error) {
 	return filepath.Join(dir, "bin", "mysqld"), nil
 }
 
-// template returns a freshly initialised data directory, which must only be copied.
-func (p program) template(ctx context.Context) (string, error) {
-	name := fmt.Sprintf("data-%.6x", sha256.Sum256([]byte(p.path+p.version)))
+// template returns a freshly initialised data directory for a server with these flags. It must only be copied.
+func (p program) template(ctx context.Context, flags []string) (string, error) {
+	// MySQL refuses a data directory that was initialised under another value.
+	lasting := slices.DeleteFunc(slices.Clone(flags), func(flag string) bool { return !strings.HasPrefix(flag, "--lower-case-table-names") })
+	name := fmt.Sprintf("data-%.6x", sha256.Sum256([]byte(p.path+p.version+strings.Join(lasting, " "))))
 	dir, err := cached(name, "data", func(dir string) error {
 		partial := filepath.Join(dir, "partial")
 		if err := os.MkdirAll(partial, 0o700); err != nil {
 			return err
 		}
-		if err := run(p.initialise(ctx, partial)); err != nil {
+		if err := run(p.initialise(ctx, partial, lasting)); err != nil {
 			return err
 		}
 		// Without this file each copy makes its own UUID, as replication needs.
@@ -106,8 +111,8 @@ func (p program) template(ctx context.Context) (string, error) {
 	return filepath.Join(dir, "data"), err
 }
 
-func (p program) initialise(ctx context.Context, dir string) *exec.Cmd {
-	flags := append(baseFlags(dir), "--tmpdir="+filepath.Dir(dir))
+func (p program) initialise(ctx context.Context, dir string, more []string) *exec.Cmd {
+	flags := slices.Concat(p.baseFlags(dir), []string{"--tmpdir=" + filepath.Dir(dir)}, more)
 	if !p.mariaDB() {
 		return exec.CommandContext(ctx, p.path, append(flags, "--initialize-insecure", "--innodb-redo-log-capacity=8M")...)
 	}

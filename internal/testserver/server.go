@@ -25,8 +25,8 @@ const AdminUser = "admin"
 
 // Options say which server to run and how.
 type Options struct {
-	// Server is mysql-8.0, mysql-8.4, mysql-9, mariadb or the path of a mysqld. The default is
-	// $HOTROW_SERVER, else a server on PATH, else mysql-8.4. The MySQL names are installed on demand.
+	// Server is mysql-8.0, mysql-8.4, mysql-9, mariadb, mariadb-11.8 or the path of a mysqld. The default is
+	// $HOTROW_SERVER, else a server on PATH, else mysql-8.4. Names with a version are installed on demand.
 	Server string
 	// Durable syncs the redo and binary logs at each commit, as in production.
 	// Without it a commit survives Kill, but would not survive a power cut.
@@ -60,7 +60,7 @@ func Start(ctx context.Context, options Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	template, err := program.template(ctx)
+	template, err := program.template(ctx, options.Flags)
 	if err != nil {
 		return nil, err
 	}
@@ -113,16 +113,16 @@ func (s *Server) firstStart(ctx context.Context, template string) error {
 
 func (s *Server) path(name string) string { return filepath.Join(s.Dir, name) }
 
-func baseFlags(dataDir string) []string {
+func (p program) baseFlags(dataDir string) []string {
 	flags := []string{"--no-defaults", "--datadir=" + dataDir, "--skip-name-resolve"}
 	if os.Geteuid() == 0 {
 		flags = append(flags, "--user=root")
 	}
-	return flags
+	return append(flags, p.relocationFlags()...)
 }
 
 func (s *Server) flags() []string {
-	flags := append(baseFlags(s.path("data")),
+	flags := append(s.program.baseFlags(s.path("data")),
 		"--bind-address=127.0.0.1", "--port="+strconv.Itoa(s.Port), "--socket="+s.Socket,
 		"--pid-file="+s.path("pid"), "--tmpdir="+s.path("tmp"), "--secure-file-priv="+s.path("tmp"),
 		"--ssl-cert="+s.CertFile, "--ssl-key="+s.KeyFile,
