@@ -1,4 +1,4 @@
-# HOTROW_SERVER chooses the database server: mysql-8.0, mysql-8.4, mysql-9, mariadb or a path.
+# HOTROW_SERVER chooses the database server: mysql-8.0, mysql-8.4, mysql-9, mariadb, mariadb-11.8 or a path.
 # ARGS passes flags to the tests, the demo or the benchmark. See docs/testing.md.
 
 PACKAGES ?= ./...
@@ -8,7 +8,7 @@ RACE ?= -race
 # -count=1 because go test cannot see that the binary or the server has changed.
 GO_TEST = HOTROW_BINARY="$(CURDIR)/bin/hotrow-test" go test $(RACE) -count=1 $(ARGS)
 
-.PHONY: build build-test test test-clients lint demo bench dist clean
+.PHONY: build build-test test test-clients test-mutants campaign lint demo bench dist clean
 
 build:
 	go build -o bin/hotrow ./cmd/hotrow
@@ -22,6 +22,13 @@ test: build-test
 test-clients: build-test
 	npm install --prefix test/clients/testdata --no-package-lock --no-audit --no-fund --ignore-scripts
 	$(GO_TEST) -tags clients ./test/clients
+
+test-mutants:
+	go test -count=1 $(ARGS) -tags mutants -run Planted ./test/differential
+
+campaign: RACE =
+campaign: build-test
+	test/differential/campaign.sh env $(GO_TEST) -timeout=2h ./test/differential
 
 lint:
 	$(GOLANGCI_LINT) run

@@ -3,7 +3,6 @@ package differential
 import (
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -15,51 +14,15 @@ import (
 	"github.com/hotrow/hotrow/test/harness"
 )
 
-// profile is how a client connects.
-type profile struct {
-	capabilities uint32
-	settings     []string
-	unusual      bool // hotrow may forward its statements without logging their order
-}
-
-var optionalCapabilities = []uint32{
-	mysql.CLIENT_FOUND_ROWS, mysql.CLIENT_SESSION_TRACK, mysql.CLIENT_DEPRECATE_EOF, mysql.CLIENT_IGNORE_SPACE,
-}
-
-func newProfile(d dice, mariaDB bool) profile {
-	p := profile{unusual: d.chance(15)}
-	for _, capability := range optionalCapabilities {
-		if d.chance(50) {
-			p.capabilities |= capability
-		}
-	}
-	p.settings = []string{
-		"SET sql_mode = " + pick(d, "DEFAULT", "DEFAULT", "''", "TRADITIONAL", "'ANSI_QUOTES,STRICT_ALL_TABLES'", "NO_BACKSLASH_ESCAPES"),
-		"SET time_zone = " + pick(d, "'+00:00'", "'+00:00'", "'+00:00'", "'+05:00'"),
-	}
-	if !p.unusual {
-		return p
-	}
-	modes := []string{"TIME_TRUNCATE_FRACTIONAL", "ANSI"}
-	if mariaDB {
-		modes = []string{"TIME_ROUND_FRACTIONAL", "ANSI", "EMPTY_STRING_IS_NULL", "SIMULTANEOUS_ASSIGNMENT", "ORACLE"}
-	}
-	p.settings = append(p.settings, "SET "+pick(d,
-		"sql_mode = "+pick(d, modes...), "sql_mode = "+pick(d, "NO_UNSIGNED_SUBTRACTION", "PAD_CHAR_TO_FULL_LENGTH", "HIGH_NOT_PRECEDENCE"),
-		"NAMES "+pick(d, "latin1", "utf8mb3", "ascii", "binary", "gbk", "utf8mb4 COLLATE utf8mb4_bin"),
-		pick(d, "sql_safe_updates = 1", "sql_notes = 0", "character_set_connection = latin1",
-			"sql_auto_is_null = 1", "character_set_results = NULL", "lc_messages = 'de_DE'", "timestamp = 1000000000")))
-	return p
-}
-
-// session keeps replies as the bytes that were sent.
+// session is a client that keeps whole replies. The library only logs in and frames packets.
 type session struct {
 	*client.Conn
-	prepared map[string]*preparedStatement
+	capabilities uint32
+	prepared     map[string]*preparedStatement
 }
 
 type preparedStatement struct {
-	*client.Stmt
+	id        uint32
 	typesSent bool
 }
 
@@ -67,7 +30,7 @@ func (p profile) connect(t *testing.T, to harness.Endpoint) *session {
 	conn, err := client.Connect(to.Address, to.Account.User, to.Account.Password, to.Schema, func(c *client.Conn) (err error) {
 		c.ReadTimeout = harness.Patience + time.Minute
 		c.UnsetCapability(mysql.CLIENT_QUERY_ATTRIBUTES)
-		for _, capability := range optionalCapabilities {
+		for _, capability := range append([]uint32{mysql.CLIENT_MULTI_RESULTS, mysql.CLIENT_PS_MULTI_RESULTS}, optionalCapabilities...) {
 			if p.capabilities&capability == 0 {
 				c.UnsetCapability(capability)
 			} else if capability != mysql.CLIENT_DEPRECATE_EOF { // which is on, and cannot be set
@@ -78,50 +41,90 @@ func (p profile) connect(t *testing.T, to harness.Endpoint) *session {
 	})
 	harness.Must(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
+	s := &session{conn, p.capabilities, map[string]*preparedStatement{}}
 	for _, setting := range p.settings {
-		_, err := conn.Execute(setting)
-		harness.Must(t, err)
+		s.mustRun(t, setting)
 	}
-	return &session{conn, map[string]*preparedStatement{}}
+	return s
 }
 
-// answer is all that a client learns from a statement.
-type answer struct{ reply, followUp string }
+func connectAll(t *testing.T, profiles []profile, env *harness.Env, to harness.Endpoint) (sessions []*session) {
+	for i, p := range profiles {
+		p.settings = append(liftTimeLimit(i), p.settings...)
+		if p.bypasses {
+			sessions = append(sessions, p.connect(t, env.Direct))
+		} else {
+			sessions = append(sessions, p.connect(t, to))
+		}
+	}
+	return sessions
+}
+
+func (s *session) mustRun(t *testing.T, sql string) {
+	t.Helper()
+	r, err := s.run(statement{sql: sql})
+	harness.Must(t, err)
+	if r.errorCode() != 0 {
+		t.Fatalf("%s: %s", sql, r)
+	}
+}
 
 // MySQL raises this error before it clears the warnings, so those of hotrow's question about the settings show.
 const impossibleConversion = 3988
 
-func (a answer) isError(code uint16) bool {
-	return a.reply[0] == mysql.ERR_HEADER && binary.LittleEndian.Uint16([]byte(a.reply[1:])) == code
+// run returns the replies to preparing a statement, if that is needed, to the statement and to its follow-up.
+func (s *session) run(st statement) (reply, error) {
+	r, err := s.send(st)
+	if err != nil || st.followUp == "" || r.has(impossibleConversion) || r.has(mysql.ER_DATA_OUT_OF_RANGE) { // see comparable
+		return r, err
+	}
+	more, err := s.send(statement{sql: st.followUp})
+	return append(r, more...), err
 }
 
-func (s *session) run(st statement) (a answer, err error) {
-	payload := append([]byte{mysql.COM_QUERY}, st.sql...)
-	if st.prepared {
-		p, err := s.prepare(st)
-		if refusal := new(mysql.MyError); errors.As(err, &refusal) {
-			return answer{reply: "on prepare: " + refusal.Error()}, nil
-		} else if err != nil {
-			return a, err
-		}
-		if payload = p.execute(st.arguments); !st.keep {
-			delete(s.prepared, st.signature())
-			defer p.Close()
-		}
+func (s *session) send(st statement) (r reply, err error) {
+	if !st.prepared {
+		return s.exchange(append([]byte{mysql.COM_QUERY}, st.sql...))
 	}
+	p := s.prepared[st.signature()]
+	if p == nil {
+		if r, err = s.exchange(append([]byte{mysql.COM_STMT_PREPARE}, st.sql...)); err != nil || r.errorCode() != 0 {
+			return r, err
+		}
+		// The id is the client's handle and no more: hotrow's own statements use some up.
+		p = &preparedStatement{id: binary.LittleEndian.Uint32([]byte(r[0].text))}
+		s.prepared[st.signature()], r[0].text = p, r[0].text[4:]
+	}
+	executed, err := s.exchange(p.execute(st.arguments))
+	if err == nil && !st.keep {
+		delete(s.prepared, st.signature())
+		_, err = s.exchange(binary.LittleEndian.AppendUint32([]byte{mysql.COM_STMT_CLOSE}, p.id))
+	}
+	return append(r, executed...), err
+}
+
+func (s *session) exchange(command []byte) (r reply, err error) {
 	s.ResetSequence()
-	if err := s.WritePacket(wire.AppendPacket(nil, 0, payload)); err != nil {
-		return a, err
+	if err := s.WritePacket(wire.AppendPacket(nil, 0, command)); err != nil {
+		return nil, err
 	}
-	reply, err := s.ReadPacket()
-	if a.reply = string(reply); err != nil || st.followUp == "" || a.isError(impossibleConversion) {
-		return a, err
+	for response := wire.Expect(command[0], wire.Capabilities(s.capabilities)); !response.Done(); {
+		payload, err := s.ReadPacket()
+		if err != nil {
+			return nil, err
+		}
+		switch part, err := response.Feed(wire.Packet{Size: len(payload), Head: payload}); {
+		case err != nil:
+			return nil, err
+		case part == wire.Row:
+			r = append(r, packet{kind: rowPacket, text: string(payload)})
+		case command[0] == mysql.COM_STMT_PREPARE && payload[0] == mysql.OK_HEADER:
+			r = append(r, packet{kind: preparedPacket, text: string(payload[1:])})
+		default:
+			r = append(r, decodePacket(payload, s.capabilities))
+		}
 	}
-	result, err := s.Execute(st.followUp)
-	if err == nil {
-		a.followUp = fmt.Sprintf("%q", result.RowDatas)
-	}
-	return a, err
+	return r, nil
 }
 
 // signature keeps executions with different types apart. MySQL carries a type over
@@ -134,20 +137,9 @@ func (s statement) signature() string {
 	return string(signature)
 }
 
-func (s *session) prepare(st statement) (*preparedStatement, error) {
-	if s.prepared[st.signature()] == nil {
-		stmt, err := s.Prepare(st.sql)
-		if err != nil {
-			return nil, err
-		}
-		s.prepared[st.signature()] = &preparedStatement{Stmt: stmt}
-	}
-	return s.prepared[st.signature()], nil
-}
-
 // execute sends types only once, as the C library does.
 func (p *preparedStatement) execute(arguments []argument) []byte {
-	payload := append(binary.LittleEndian.AppendUint32([]byte{mysql.COM_STMT_EXECUTE}, p.ID), 0, 1, 0, 0, 0)
+	payload := append(binary.LittleEndian.AppendUint32([]byte{mysql.COM_STMT_EXECUTE}, p.id), 0, 1, 0, 0, 0)
 	if len(arguments) == 0 {
 		return payload
 	}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -14,23 +15,89 @@ import (
 	"github.com/hotrow/hotrow/test/harness"
 )
 
-// TestPlantedBugsAreCaught builds hotrow with one bug at a time and expects the named test to report it.
+// A mutant is hotrow with one piece of text replaced, and the tests that must report it.
+type mutant struct {
+	name, file   string
+	right, wrong string
+	tests        string // as for -run
+	report       string
+}
+
+const (
+	wrongReply   = "replies differ"
+	wrongRows    = "rows differ"
+	wrongHistory = "not linearizable: Illegal"
+)
+
+var mutants = []mutant{
+	{
+		"guard off by one", "rewrite/condition.go", "truthOf(order >= 0)", "truthOf(order > 0)",
+		"Batches", wrongReply,
+	},
+	{
+		"first plain value wins", "rewrite/decide.go", "for i := range p.overwrites {",
+		"for i := range p.overwrites {\nif r.stores[p.overwrites[i].column.Position].isSet() { continue }",
+		"Batches", wrongRows,
+	},
+	{
+		"row is read without its lock", "batcher/flush.go", "statements = append(statements, sql)",
+		`statements = append(statements, strings.Split(sql, " FOR UPDATE")[0])`,
+		"Linearizable/^commit$", wrongHistory,
+	},
+	{
+		"guard sees the row before the batch", "rewrite/decide.go", "u.testGuards(r.after)", "u.testGuards(r.before)",
+		"Linearizable/^commit$", wrongHistory,
+	},
+	{
+		"snapshot sees later changes", "internal/behind/view.go", "return l.last < v.at && (", "return (",
+		"Transactions/^journal$", wrongReply,
+	},
+	{
+		"pending change replaces the one before", "internal/behind/row.go", "rewrite.MergeEffects(top.effects, effects)", "rewrite.MergeEffects(nil, effects)",
+		"Statements/^memory$", wrongRows,
+	},
+	{
+		"update is held whatever its guard says", "rewrite/forecast.go", "return f.batch.Decide(step)",
+		"f.batch.Decide(step)\nreturn Verdict{Matched: true, Changed: true}",
+		"Statements/^merge$", wrongReply,
+	},
+	{
+		"read misses the last pending change", "internal/behind/view.go", "return l.last < v.at && (", "return l.last+1 < v.at && (",
+		"Linearizable/^journal_merge$", wrongHistory,
+	},
+	{
+		"flush adds its changes twice", "internal/behind/flush.go", "p.taken.absorb(&l)", "p.taken.absorb(&l)\np.taken.absorb(&l)",
+		"Linearizable/^memory_merge$", wrongHistory,
+	},
+	{
+		"read leaves the buckets out", "internal/bucket/read.go", `+ "+COALESCE(s." +`, `+ "+0*COALESCE(s." +`,
+		"Transactions/^buckets$", wrongReply,
+	},
+	{
+		"fold drops what it moves", "internal/bucket/fold.go", "if !moved.IsZero() {", "if moved.IsNegative() {",
+		"Linearizable/^buckets_merge$", wrongHistory,
+	},
+}
+
+// TestPlantedBugsAreCaught builds hotrow with one bug at a time and expects the named tests to report it.
 func TestPlantedBugsAreCaught(t *testing.T) {
-	for _, m := range []struct{ name, file, right, wrong, test, report string }{
-		{"guard off by one", "rewrite/condition.go", "truthOf(order >= 0)", "truthOf(order > 0)", "TestDifferential", "replies differ"},
-		{"first plain value wins", "rewrite/decide.go", "for i := range p.overwrites {",
-			"for i := range p.overwrites {\nif r.stores[p.overwrites[i].column.Position].isSet() { continue }", "TestDifferential", "rows differ"},
-		{"guard sees the row before the batch", "rewrite/decide.go", "u.testGuards(r.after)", "u.testGuards(r.before)", "TestLinearizable", "not linearizable: Illegal"},
-		{"row is read without its lock", "batcher/flush.go", "statements = append(statements, sql)",
-			`statements = append(statements, strings.Split(sql, " FOR UPDATE")[0])`, "TestLinearizable", "not linearizable: Illegal"},
-	} {
+	for _, m := range mutants {
 		t.Run(m.name, func(t *testing.T) {
-			cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+m.test+"$")
+			t.Parallel()
+			cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.failfast", "-test.run="+m.tests)
 			cmd.Env = append(os.Environ(), "HOTROW_BINARY="+buildMutant(t, m.file, m.right, m.wrong))
 			if output, err := cmd.CombinedOutput(); err == nil || !strings.Contains(string(output), m.report) {
-				t.Errorf("%s did not report %q:\n%.4000s", m.test, m.report, output)
+				t.Errorf("%s did not report %q:\n%.4000s", m.tests, m.report, output)
 			}
 		})
+	}
+}
+
+func TestEveryModeHasAPlantedBug(t *testing.T) {
+	for _, one := range modes {
+		if !slices.ContainsFunc(mutants, func(m mutant) bool { return strings.HasSuffix(m.tests, "/^"+one.name+"$") }) {
+			t.Errorf("no bug is planted for the mode %s", one.name)
+		}
 	}
 }
 
@@ -48,7 +115,7 @@ func buildMutant(t *testing.T, file, right, wrong string) string {
 	replacements, err := json.Marshal(map[string]map[string]string{"Replace": {original: mutated}})
 	harness.Must(t, err)
 	harness.Must(t, os.WriteFile(overlay, replacements, 0o600))
-	binary, err := testserver.BuildHotrow(t.Context(), dir, "-overlay", overlay)
+	binary, err := testserver.BuildHotrow(t.Context(), dir, "-overlay", overlay, "-ldflags=-s -w")
 	harness.Must(t, err)
 	return binary
 }

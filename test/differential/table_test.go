@@ -3,7 +3,6 @@ package differential
 import (
 	"fmt"
 	"math/big"
-	"math/rand/v2"
 	"strconv"
 	"strings"
 
@@ -17,14 +16,6 @@ const (
 	clients    = 24
 	rowCount   = missingRow + 1 + clients
 )
-
-type dice struct{ *rand.Rand }
-
-func newDice(seed, stream uint64) dice { return dice{rand.New(rand.NewPCG(seed, stream))} }
-
-func (d dice) chance(percent int) bool { return d.IntN(100) < percent }
-
-func pick[T any](d dice, choices ...T) T { return choices[d.IntN(len(choices))] }
 
 type counter struct {
 	name, definition string
@@ -110,6 +101,7 @@ type table struct {
 	counters    []counter // the last is not in the rule
 	surrogate   bool      // id is the primary key, and key a unique one
 	stamped     bool
+	timeless    bool // updates set no DATETIME or TIMESTAMP
 	constraints []string
 }
 

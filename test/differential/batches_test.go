@@ -1,16 +1,9 @@
-// Package differential compares hotrow with the server itself on generated work.
-//
-// HOTROW_STATEMENTS sets how many statements TestDifferential runs, and HOTROW_SEED its first seed.
 package differential
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
-	"os"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -20,26 +13,16 @@ import (
 )
 
 const (
-	roundsPerSeed     = 25
-	shapesPerSeed     = 80
-	statementsPerSeed = roundsPerSeed * clients
+	roundsPerSeed = 25
+	shapesPerSeed = 80
+	batchSeeds    = 8
 )
 
-func TestMain(m *testing.M) {
-	harness.Main(m, "--default-time-zone=+00:00", "--performance-schema=OFF")
-}
-
-func setting(t *testing.T, name, fallback string) uint64 {
-	n, err := strconv.ParseUint(cmp.Or(os.Getenv(name), fallback), 10, 64)
-	harness.Must(t, err)
-	return n
-}
-
-// TestDifferential runs rounds of concurrent statements through hotrow, then runs them one by one on the
+// TestBatches runs rounds of concurrent statements through hotrow, then runs them one by one on the
 // server in the order that hotrow logged. Every reply and the table after each round must match.
-func TestDifferential(t *testing.T) {
-	first, wanted := setting(t, "HOTROW_SEED", "1"), setting(t, "HOTROW_STATEMENTS", "4800")
-	tallies := make([]tally, (wanted+statementsPerSeed-1)/statementsPerSeed)
+// Only batches have a logged order, and every mode decides them alike, so the default mode stands for all.
+func TestBatches(t *testing.T) {
+	first, tallies := setting(t, "HOTROW_SEED"), make([]tally, batchSeeds*setting(t, "HOTROW_SCALE"))
 	t.Run("seed", func(t *testing.T) {
 		for i := range tallies {
 			t.Run(fmt.Sprint(first+uint64(i)), func(t *testing.T) {
@@ -75,7 +58,7 @@ type round struct {
 	statements [clients]statement
 	targets    [clients]target
 
-	answers [clients]answer
+	answers [clients]reply
 	order   []int // of clients
 	merged  [clients]bool
 	rows    string
@@ -86,7 +69,7 @@ func newScenario(t *testing.T, seed uint64) *scenario {
 	s := &scenario{table: newTable(d)}
 	s.env = harness.New(t, s.table.createSQL())
 	for range clients {
-		s.profiles = append(s.profiles, newProfile(d, s.env.Server.MariaDB))
+		s.profiles = append(s.profiles, variedProfile(d, s.env.Server.MariaDB))
 	}
 	for i := range roundsPerSeed {
 		r := &round{setup: forgetClockSQL}
@@ -109,18 +92,11 @@ func newScenario(t *testing.T, seed uint64) *scenario {
 	return s
 }
 
-func (s *scenario) connect(t *testing.T, to harness.Endpoint) (sessions []*session) {
-	for _, p := range s.profiles {
-		sessions = append(sessions, p.connect(t, to))
-	}
-	return sessions
-}
-
 func (s *scenario) runThroughProxy(t *testing.T, total *tally) {
 	proxy := s.env.ServeConfig(harness.Config{
 		Rules: "- {table: $db.t, columns: [c0, c1], flush: {interval: 5ms}}", Extra: "limits: {row_concurrency: 1}", Debug: true,
 	})
-	sessions, logged := s.connect(t, proxy.Endpoint), 0
+	sessions, logged := connectAll(t, s.profiles, s.env, proxy.Endpoint), 0
 	for _, r := range s.rounds {
 		s.env.Admin.MustExec(r.setup)
 		harness.Workers(t, clients, func(c int) (err error) {
@@ -164,41 +140,29 @@ func (r *round) readOrder(t *testing.T, log string, sessions []*session, total *
 		if slices.Contains(r.order, c) {
 			continue
 		}
-		if !r.targets[c].private && r.answers[c].reply[0] == 0 {
+		if !r.targets[c].private && r.answers[c].errorCode() == 0 {
 			t.Fatalf("succeeded on a shared row with no place in the log: %s", r.statements[c])
 		}
 		r.order = append(r.order, c)
 	}
 	// A deadlock among forwarded statements is the server's own, and undoes its victim.
-	r.order = slices.DeleteFunc(r.order, func(c int) bool { return r.answers[c].isError(mysql.ER_LOCK_DEADLOCK) })
+	r.order = slices.DeleteFunc(r.order, func(c int) bool { return r.answers[c].has(mysql.ER_LOCK_DEADLOCK) })
 	total.deadlocks += clients - len(r.order)
 }
 
-var aliasInError = regexp.MustCompile("`\\.`\\w+`\\.`")
-
-// unaliased drops a table's alias from an overflow error. In a CHECK, MariaDB gives that of whoever first opened the table.
-func (a answer) unaliased() answer {
-	if a.isError(mysql.ER_DATA_OUT_OF_RANGE) {
-		a.reply, a.followUp = aliasInError.ReplaceAllString(a.reply, "`.`"), aliasInError.ReplaceAllString(a.followUp, "`.`")
-	}
-	return a
-}
-
 func (s *scenario) replay(t *testing.T, total *tally) {
-	sessions := s.connect(t, s.env.Direct)
+	sessions := connectAll(t, s.profiles, s.env, s.env.Direct)
 	for i, r := range s.rounds {
 		s.env.Admin.MustExec(r.setup)
 		total.compared += len(r.order)
 		for _, c := range r.order {
 			direct, err := sessions[c].run(r.statements[c])
 			harness.Must(t, err)
-			if direct.unaliased() != r.answers[c].unaliased() {
-				t.Errorf("replies differ: %q\nthen %q, merged %v, %+v\nhotrow %q\ndirect %q",
-					r.statements[c], r.statements[c].followUp, r.merged[c], s.profiles[c], r.answers[c], direct)
+			if got, want := r.answers[c].comparable(), direct.comparable(); !slices.Equal(got, want) {
+				t.Errorf("replies differ: %q\nmerged %v, %+v\n%s", r.statements[c], r.merged[c], s.profiles[c], difference(got, want))
 			}
 		}
-		if rows := s.env.Admin.Text(s.table.dumpSQL()); rows != r.rows {
-			t.Errorf("rows differ\nhotrow:\n%sdirect:\n%s", linesNotIn(r.rows, rows), linesNotIn(rows, r.rows))
+		if !compareRows(t, r.rows, s.env.Admin.Text(s.table.dumpSQL())) {
 			for _, c := range slices.DeleteFunc(r.order, func(c int) bool { return !r.merged[c] }) {
 				t.Logf("merged on row %d with %s: %s", r.targets[c].row, s.profiles[c].settings, r.statements[c])
 			}
@@ -208,13 +172,4 @@ func (s *scenario) replay(t *testing.T, total *tally) {
 	if t.Failed() {
 		t.Log(s.table.createSQL())
 	}
-}
-
-func linesNotIn(text, other string) (lines string) {
-	for line := range strings.SplitSeq(text, "\n") {
-		if !slices.Contains(strings.Split(other, "\n"), line) {
-			lines += line + "\n"
-		}
-	}
-	return lines
 }

@@ -24,6 +24,9 @@ func (s statement) String() string {
 	if s.prepared {
 		text += " | prepared"
 	}
+	if s.followUp != "" {
+		text += " | then " + s.followUp
+	}
 	return text
 }
 
@@ -134,6 +137,9 @@ func (w *writer) assignments(amount func(counter) string) string {
 	}
 	for range pick(w.shape, 0, 0, 0, 1, 1, 2) {
 		name := pick(w.shape, "updated_at", "updated_at", "seen", "seen", "note", "note", "city", "deleted", "deleted_at", "born")
+		if w.timeless {
+			name = pick(w.shape, "note", "city", "deleted", "born")
+		}
 		if (name == "seen" || name == "updated_at") && w.shape.chance(50) {
 			// With fewer digits, whether the row changes would depend on the moment.
 			list = append(list, w.column(name)+" = "+pick(w.shape, "NOW(6)", "CURRENT_TIMESTAMP(6)", "UTC_TIMESTAMP(6)"))

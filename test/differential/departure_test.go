@@ -1,0 +1,137 @@
+package differential
+
+import (
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/hotrow/hotrow/test/harness"
+)
+
+// A departure is a way in which a mode may differ from the server. Nothing else is allowed.
+type departure struct {
+	listed  string // words of docs/modes.md
+	allows  allowance
+	applies func(situation) bool
+}
+
+type allowance int
+
+const (
+	aRestart        allowance = iota // error 1213, with the transaction rolled back
+	otherRows                        // in a reply that is otherwise the same
+	otherIndexFlags                  // in the status
+	leavingOut                       // nothing can be said of what follows, so the statement is not generated
+	lagElsewhere                     // for clients that bypass the instance, so the test has none
+	aWait                            // for others' transactions, so the statement is generated only when they hold no lock
+)
+
+// situation is what a departure can depend on.
+type situation struct {
+	path            path
+	writes          bool
+	usesCounter     bool // to sort or filter
+	setsTime        bool
+	readsRowCount   bool
+	inSnapshot      bool // its REPEATABLE READ transaction has read before
+	overtaken       bool // since then, another client has written
+	hasLocked       bool // its transaction has written or locked something, or called a procedure
+	locksAgain      bool // a row that its transaction has locked
+	isRolledBack    bool // it is all that its transaction does, before ROLLBACK
+	racesOtherWrite bool // its transaction's update ran beside those of other clients
+}
+
+// path is how a statement reaches the ruled table.
+type path int
+
+const (
+	byName path = iota
+	byView
+	byFarView
+	byTrigger
+	byFunction
+	byProcedure
+	byExecute
+	byOtherKey
+	byOtherInstance
+	byServer
+	byUnrewritable // several statements, an executable comment, an assignment, or a locking read with a subquery
+)
+
+func (s situation) goes(paths ...path) bool { return slices.Contains(paths, s.path) }
+
+var heldDepartures = []departure{
+	{"If the real answer differs from the one given", aRestart, func(s situation) bool { return s.racesOtherWrite }},
+	{"The row is not locked between the update and COMMIT", otherRows, func(s situation) bool { return s.racesOtherWrite && s.isRolledBack }},
+}
+
+var writeBehindDepartures = []departure{
+	{"Direct readers, replicas, CDC and other instances lag", lagElsewhere, func(s situation) bool { return s.goes(byServer, byOtherInstance) }},
+	{"A read that hotrow cannot rewrite fails with 1213", aRestart, func(s situation) bool { return s.inSnapshot && s.goes(byUnrewritable) }},
+	{"A read inside a routine or `EXECUTE` misses those changes", otherRows, func(s situation) bool {
+		return s.inSnapshot && s.goes(byFunction, byProcedure, byExecute)
+	}},
+	{"So does a read through a view in another schema", otherRows, func(s situation) bool { return s.inSnapshot && s.goes(byFarView) }},
+}
+
+var bucketDepartures = []departure{
+	{"Every writer of the column goes through some hotrow with this rule", lagElsewhere, func(s situation) bool { return s.goes(byServer) }},
+	{"A value that is read back is no unique sequence number", otherRows, func(s situation) bool { return s.hasLocked && s.racesOtherWrite }},
+	{"reads through a view, stored functions and events see the base row alone", otherRows, func(s situation) bool {
+		return !s.writes && s.goes(byView, byFarView, byFunction)
+	}},
+	{"So do views, triggers and foreign keys in another schema", leavingOut, func(s situation) bool { return s.writes && s.goes(byFarView) }},
+	{"Under REPEATABLE READ it is the snapshot's total plus the change in one bucket", otherRows, func(s situation) bool {
+		return s.overtaken && s.hasLocked
+	}},
+	{"After a `CALL` or a write that gathers, the snapshot shows the row's current total", otherRows, func(s situation) bool {
+		return s.overtaken && (s.hasLocked || s.goes(byProcedure, byExecute))
+	}},
+	{"A time column that the updates set, such as `updated_at`, changes only at a fold", leavingOut, func(s situation) bool { return s.setsTime }},
+	{"Locking the row again in the same transaction can deadlock", aRestart, func(s situation) bool { return s.locksAgain }},
+	{"In a snapshot that is already open, a read that hotrow cannot rewrite fails with 1213", aRestart, func(s situation) bool {
+		return s.inSnapshot && s.goes(byUnrewritable, byProcedure, byExecute)
+	}},
+	{"A gather waits for the row's open transactions", aWait, func(s situation) bool {
+		return s.goes(byUnrewritable, byProcedure, byExecute) || s.writes && !s.goes(byName)
+	}},
+	{"Sorting or filtering by the counter loses its index", otherIndexFlags, func(s situation) bool { return s.usesCounter }},
+	{"`ROW_COUNT()` is wrong inside a statement that also reads the counter", otherRows, func(s situation) bool { return s.readsRowCount }},
+}
+
+func (m mode) allows(what allowance, s situation) bool {
+	return slices.ContainsFunc(m.traits, func(t *trait) bool {
+		return slices.ContainsFunc(t.departures, func(d departure) bool { return d.allows == what && d.applies(s) })
+	})
+}
+
+// binding is the part of a reply that the mode must give as the server does.
+func (m mode) binding(r reply, s situation) reply {
+	if r = r.comparable(); m.allows(otherRows, s) {
+		r = r.without(rowPacket)
+	}
+	if m.allows(otherIndexFlags, s) {
+		r = r.edited(func(p *packet) {
+			p.status &^= mysql.SERVER_STATUS_NO_INDEX_USED | mysql.SERVER_STATUS_NO_GOOD_INDEX_USED
+		})
+	}
+	return r
+}
+
+func TestEveryDepartureIsDocumented(t *testing.T) {
+	page, err := os.ReadFile("../../docs/modes.md")
+	harness.Must(t, err)
+	text := strings.Join(strings.Fields(string(page)), " ")
+	for _, m := range modes {
+		for _, one := range m.traits {
+			for _, d := range one.departures {
+				if !strings.Contains(text, d.listed) {
+					t.Errorf("%s may depart from the server, but docs/modes.md does not say %q", m.name, d.listed)
+				}
+			}
+		}
+	}
+}

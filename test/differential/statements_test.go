@@ -1,0 +1,94 @@
+package differential
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/hotrow/hotrow/test/harness"
+)
+
+const (
+	rowsPerScript    = 8
+	statementsPerRow = 15
+)
+
+// TestStatements sends updates of every form, one at a time, to a table with generated keys, types and constraints.
+func TestStatements(t *testing.T) {
+	inEveryMode(t, 3, func(t *testing.T, tr trial) {
+		d := tr.dice(0)
+		table := newTable(d)
+		if tr.allows(leavingOut, situation{setsTime: true}) {
+			table.stamped, table.timeless = false, true
+		}
+		env := harness.New(t, table.createSQL())
+		p := play{
+			trial: tr, env: env, rules: tr.rule("t", "c0, c1", tr.serialInterval(d)), schema: table.createSQL(),
+			refill: table.refillSQL(d), dump: func() string { return env.Admin.Text(table.dumpSQL()) },
+			excuses: []string{"bucket_low", "bucket_key", "bucket_guard", "bucket_failed", "bucket_snapshot", "bucket_gathered"},
+		}
+		p.profiles = []profile{plainProfile(d)}
+		for range 5 {
+			p.profiles = append(p.profiles, variedProfile(d, env.Server.MariaDB))
+		}
+		for row := range rowsPerScript {
+			p.acts = append(p.acts, p.actOn(table, row, d))
+		}
+		p.compare(t)
+	})
+}
+
+func (p *play) actOn(t *table, row int, d dice) act {
+	var a act
+	var key []string
+	for _, column := range t.key {
+		value := column.value(row, 0)
+		if !column.numeric {
+			value = quote(value)
+		}
+		key = append(key, column.name+" = "+value)
+	}
+	where := " WHERE " + strings.Join(key, " AND ")
+	if row != missingRow {
+		a.contended = []string{"UPDATE t SET " + pick(d, "c0 = c0 + 1", "c0 = c0 - 1, c1 = c1 + 1") + where}
+	}
+	for i := range statementsPerRow {
+		client := d.IntN(len(p.profiles))
+		at := target{row, pick(d, 0, 0, 0, 0, 1, 2, 3), t.surrogate && d.chance(40), true}
+		update := newStatement(t, at, p.profiles[client].unusual, p.dice(1+d.Uint64N(shapesPerSeed)), d)
+		if i < len(p.traits) { // the plainest update first, before another has had the chance to turn the mode off
+			update = statement{sql: fmt.Sprintf("UPDATE t SET c1 = c1 + %d%s", 1+d.IntN(3), where)}
+			a.add(0, update, p.traits[len(p.traits)-1-i].serves)
+		} else {
+			a.add(client, update, pick(d, loneUpdate, pick(d, p.traits...).serves, p.traits[len(p.traits)-1].serves))
+		}
+		if d.chance(30) {
+			list := pick(d, "c0", "c0, c1, c2", "c1, note, city, deleted, born, deleted_at", "c0 + c1 AS total, CONCAT(c0) AS text")
+			a.steps = append(a.steps, step{statement: statement{sql: "SELECT " + list + " FROM t" + where, prepared: d.chance(50)}, client: client})
+		}
+	}
+	return a
+}
+
+// add frames an update as one kind of traffic.
+func (a *act) add(client int, update statement, kind traffic) {
+	transaction := len(a.steps) + 1
+	say := func(st statement, watched traffic) {
+		a.steps = append(a.steps, step{statement: st, client: client, transaction: transaction, traffic: watched})
+	}
+	switch kind {
+	case loneTransaction:
+		update.followUp = ""
+		say(statement{sql: "BEGIN"}, otherTraffic)
+		say(update, otherTraffic)
+		say(statement{sql: "COMMIT"}, kind)
+	case largerTransaction:
+		say(statement{sql: "BEGIN"}, otherTraffic)
+		say(statement{sql: "SAVEPOINT mark"}, otherTraffic)
+		say(update, kind)
+		say(statement{sql: "COMMIT"}, otherTraffic)
+	default:
+		transaction = 0
+		say(update, kind)
+	}
+}

@@ -1,0 +1,26 @@
+package differential
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+// TestTransactions has clients overlap their transactions on a table that views, triggers, routines and foreign keys reach.
+func TestTransactions(t *testing.T) {
+	inEveryMode(t, 3, func(t *testing.T, tr trial) {
+		d := tr.dice(0)
+		s := newShop(d)
+		env := s.open(t)
+		names := []string{"items", "items", "`items`", "$db.items"}
+		if env.Admin.Int("SELECT @@lower_case_table_names") != 0 {
+			names = []string{"items", "Items", "`ITEMS`", strings.ToUpper(env.Schema) + ".iTems"}
+		}
+		p := play{
+			trial: tr, env: env, rules: s.rules(tr.mode, tr.serialInterval(d)), schema: fmt.Sprintf("%+v", *s),
+			refill: s.refillSQL(), dump: func() string { return s.dump(env) }, excuses: []string{"bucket_snapshot"},
+			script: (&author{dice: d, mode: tr.mode, shop: s, expand: env.Expand, tableNames: names, timesOut: tr.seed%3 == 0}).write(),
+		}
+		p.compare(t)
+	})
+}
