@@ -187,3 +187,20 @@ func TestAlteredTableHandsTheBatchBack(t *testing.T) {
 	f.expect(queued, Outcome{Turn: Pass, Verdict: rewrite.Verdict{Reason: reasonSchemaChanged}})
 	f.expectStock("5,5")
 }
+
+// panicsOnFirst is a Detour with a fault.
+type panicsOnFirst struct{}
+
+func (panicsOnFirst) Takes(where string) bool { return where == "`id`=1" }
+
+func (panicsOnFirst) Flush(*backend.Conn, string, []*rewrite.Update) ([]rewrite.Verdict, error) {
+	panic("planted")
+}
+
+func TestPanicInAFlushEndsOnlyItsOwnStatements(t *testing.T) {
+	f := newFixture(t, roomy)
+	f.lane.detour = panicsOnFirst{}
+	f.expect(f.submit(takeFromFirst, true), Outcome{Turn: Unknown})
+	f.expect(f.submit(takeFromSecond, true), sold)
+	f.expectStock("5,3")
+}

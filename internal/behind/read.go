@@ -60,7 +60,7 @@ func (c *Client) beginSnapshot() error {
 			continue
 		}
 		mayOverlay := false
-		if !state.flushesFirst && state.definition != nil && !c.store.Graph.IsViewed(t.schema, t.name) {
+		if !state.flushesFirst && state.definition != nil && state.definition.SeenFromAll && !c.store.Graph.IsViewed(t.schema, t.name) {
 			var err error
 			if mayOverlay, err = c.session.MayOverlay(state.definition); err != nil {
 				return err
@@ -129,6 +129,8 @@ func (t *table) readState(v view) readState {
 		state.flushesFirst = time.Now().Before(flushesFirstUntil)
 		if now := entry.Table(); now == nil || now.Fingerprint != state.definition.Fingerprint {
 			state.definition = nil
+		} else {
+			state.definition = now // with the grants as they are
 		}
 	}
 	return state

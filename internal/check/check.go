@@ -106,7 +106,7 @@ func (r *Report) server(config *rules.Config) error {
 func (r *Report) rule(conn *backend.Conn, grants schema.Grants, rule *rules.Rule) {
 	onTable := grants.Missing(rule.Schema, rule.Table, "SELECT", "UPDATE", "TRIGGER")
 	forModes := slices.Concat(behind.MissingGrants(grants, rule), bucket.MissingGrants(grants, rule))
-	if sight := grants.MissingSight(rule.Schema); rule.NeedsSight() && !grants.Sees(rule.Schema) {
+	if sight := grants.MissingSight(); rule.NeedsSight() && !grants.Sees(rule.Schema) {
 		forModes = append(forModes, sight)
 	} else if rule.NeedsSight() && sight != "" {
 		r.add(Warning, "%s: hotrow cannot see into every view, trigger and routine, and takes each that it cannot for one that "+

@@ -124,12 +124,17 @@ func (g Grants) Sees(schema string) bool {
 }
 
 // MissingSight returns the GRANT statement that lets the account read every view, trigger and routine, or "".
-func (g Grants) MissingSight(schema string) string {
+func (g Grants) MissingSight() string {
 	privileges := []string{"SELECT", "SHOW VIEW", "TRIGGER"}
 	if everywhere := g.Missing("", "", privileges...); everywhere != "" {
 		return everywhere
 	}
-	return g.Missing(schema, "", privileges...) // it is partially revoked
+	for _, line := range g.lines {
+		if missing := g.Missing(line.schema, "", privileges...); line.revoke && missing != "" {
+			return missing
+		}
+	}
+	return ""
 }
 
 var likeToRegexp = strings.NewReplacer(`\\_`, "_", `\\%`, "%", "_", ".", "%", ".*")

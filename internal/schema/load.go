@@ -53,8 +53,8 @@ func Load(conn *backend.Conn, schema, name string, known *Table) (*Table, error)
 	}
 	t := &Table{Schema: schema, Name: name, Quoted: sqltext.TableName(schema, name), MariaDB: conn.MariaDB}
 	t.Grants, t.InsertsGranted = grants.text, grants.Allow("INSERT", schema, name)
-	if !grants.Sees(schema) {
-		t.MissingSight = grants.MissingSight(schema)
+	if t.SeenFromAll = grants.MissingSight() == ""; !grants.Sees(schema) {
+		t.MissingSight = grants.MissingSight()
 	}
 
 	defer conn.Rollback()

@@ -111,6 +111,8 @@ type Table struct {
 	Grants string
 	// MissingSight is the GRANT without which hotrow cannot see what in the schema leads to the table, or "".
 	MissingSight string
+	// SeenFromAll means that hotrow can see what leads to it from any schema.
+	SeenFromAll bool
 }
 
 // Column returns the column of that name, in any case, or nil.

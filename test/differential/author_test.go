@@ -193,7 +193,7 @@ func (w *author) overtake(writer *actor) {
 func (w *author) try(a *actor, do action) bool {
 	item := w.act*itemsPerAct + 1 + w.IntN(itemsPerAct)
 	s := situation{
-		path: do.path, writes: do.locks != noRow, usesCounter: do.kind == readingCounter, readsRowCount: do.kind == readingRowCount,
+		path: do.path, writes: do.locks != noRow, usesCounter: do.kind == readingCounter,
 		inSnapshot: a.hasSnapshot, overtaken: a.overtaken, hasLocked: a.hasLocked,
 	}
 	needs := lock{extent: do.locks}

@@ -35,7 +35,6 @@ type situation struct {
 	writes          bool
 	usesCounter     bool // to sort or filter
 	setsTime        bool
-	readsRowCount   bool
 	inSnapshot      bool // its REPEATABLE READ transaction has read before
 	overtaken       bool // since then, another client has written
 	hasLocked       bool // its transaction has written or locked something, or called a procedure
@@ -70,20 +69,17 @@ var heldDepartures = []departure{
 
 var writeBehindDepartures = []departure{
 	{"Direct readers, replicas, CDC and other instances lag", lagElsewhere, func(s situation) bool { return s.goes(byServer, byOtherInstance) }},
-	{"A read that hotrow cannot rewrite fails with 1213", aRestart, func(s situation) bool { return s.inSnapshot && s.goes(byUnrewritable) }},
-	{"A read inside a routine or `EXECUTE` misses those changes", otherRows, func(s situation) bool {
-		return s.inSnapshot && s.goes(byFunction, byProcedure, byExecute)
+	{"A read that hotrow cannot rewrite fails with 1213", aRestart, func(s situation) bool {
+		return s.inSnapshot && s.goes(byUnrewritable, byFarView, byFunction, byProcedure, byExecute)
 	}},
-	{"So does a read through a view in another schema", otherRows, func(s situation) bool { return s.inSnapshot && s.goes(byFarView) }},
+	{"A read inside a routine or `EXECUTE` misses those changes", otherRows, func(s situation) bool {
+		return s.inSnapshot && s.goes(byExecute)
+	}},
 }
 
 var bucketDepartures = []departure{
 	{"Every writer of the column goes through some hotrow with this rule", lagElsewhere, func(s situation) bool { return s.goes(byServer) }},
 	{"A value that is read back is no unique sequence number", otherRows, func(s situation) bool { return s.hasLocked && s.racesOtherWrite }},
-	{"reads through a view, stored functions and events see the base row alone", otherRows, func(s situation) bool {
-		return !s.writes && s.goes(byView, byFarView, byFunction)
-	}},
-	{"So do views, triggers and foreign keys in another schema", leavingOut, func(s situation) bool { return s.writes && s.goes(byFarView) }},
 	{"Under REPEATABLE READ it is the snapshot's total plus the change in one bucket", otherRows, func(s situation) bool {
 		return s.overtaken && s.hasLocked
 	}},
@@ -93,13 +89,12 @@ var bucketDepartures = []departure{
 	{"A time column that the updates set, such as `updated_at`, changes only at a fold", leavingOut, func(s situation) bool { return s.setsTime }},
 	{"Locking the row again in the same transaction can deadlock", aRestart, func(s situation) bool { return s.locksAgain }},
 	{"In a snapshot that is already open, a read that hotrow cannot rewrite fails with 1213", aRestart, func(s situation) bool {
-		return s.inSnapshot && s.goes(byUnrewritable, byProcedure, byExecute)
+		return s.inSnapshot && s.goes(byUnrewritable, byView, byFarView, byFunction, byProcedure, byExecute)
 	}},
 	{"A gather waits for the row's open transactions", aWait, func(s situation) bool {
-		return s.goes(byUnrewritable, byProcedure, byExecute) || s.writes && !s.goes(byName)
+		return s.goes(byUnrewritable, byView, byFarView, byFunction, byProcedure, byExecute) || s.writes && !s.goes(byName)
 	}},
 	{"Sorting or filtering by the counter loses its index", otherIndexFlags, func(s situation) bool { return s.usesCounter }},
-	{"`ROW_COUNT()` is wrong inside a statement that also reads the counter", otherRows, func(s situation) bool { return s.readsRowCount }},
 }
 
 func (m mode) allows(what allowance, s situation) bool {

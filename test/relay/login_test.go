@@ -8,6 +8,7 @@ import (
 	"encoding/binary"
 	"encoding/pem"
 	"net"
+	"regexp"
 	"slices"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -110,6 +111,9 @@ func (c *client) changeUser(l login, collation uint16) []byte {
 	return c.authenticate(l.password)
 }
 
+// From MariaDB 11.4 on, the OK has a hash of the password, the scramble and the server's certificate.
+var certificateProof = regexp.MustCompile("\x01[0-9a-fA-F]{64}")
+
 // authenticate follows the server until it says yes or no. Scrambles stay out of the transcript.
 func (c *client) authenticate(password string) []byte {
 	c.t.Helper()
@@ -118,7 +122,7 @@ func (c *client) authenticate(password string) []byte {
 		check(c.t, err)
 		switch {
 		case p[0] == mysql.OK_HEADER || p[0] == mysql.ERR_HEADER:
-			c.note("#%d: %q", c.seq-1, p)
+			c.note("#%d: %q", c.seq-1, certificateProof.ReplaceAll(p, nil))
 			return p
 		case p[0] == mysql.EOF_HEADER:
 			plugin, scramble, _ := bytes.Cut(p[1:], []byte{0})
