@@ -171,7 +171,7 @@ func (s *session) totalsSQL(t reachedTable, columns []*schema.Column, where stri
 		}
 		for _, row := range rows {
 			pin, err := layout.Pin(s.runHidden, row)
-			if err != nil {
+			if err != nil && backend.ErrorCode(err) != errReadOnlyTransaction { // whose write was refused
 				return "", err
 			}
 			pins = append(pins, pin)

@@ -24,8 +24,10 @@ const (
 type diagnostics struct {
 	stale bool // the server holds warnings or an error
 
+	// disturbed means that hotrow has run something of its own since the client's last statement.
+	disturbed bool
+
 	owed     bool
-	rowCount uint64
 	warnings uint16
 	warnedOf *rewrite.Template // the statement, if it had warnings
 
@@ -42,7 +44,7 @@ type diagnostics struct {
 }
 
 func (d *diagnostics) noteReply(response *wire.Response) {
-	if d.lastRowCount = int64(response.AffectedRows); response.HasRows || response.ErrorCode != 0 {
+	if d.lastRowCount, d.disturbed = int64(response.AffectedRows), false; response.HasRows || response.ErrorCode != 0 {
 		d.lastRowCount = -1
 	}
 }
@@ -53,8 +55,7 @@ func readsLastStatement(st *statement) bool {
 }
 
 func (d *diagnostics) owe(st *statement, ok wire.OK) {
-	d.owed, d.rowCount, d.warnings, d.warnedOf = true, ok.AffectedRows, ok.Warnings, nil
-	d.lastRowCount = int64(ok.AffectedRows)
+	d.owed, d.lastRowCount, d.warnings, d.warnedOf = true, int64(ok.AffectedRows), ok.Warnings, nil
 	if ok.Warnings > 0 {
 		d.warnedOf = st.template
 	}
@@ -70,13 +71,18 @@ func (s *session) restoreDiagnostics(st *statement) (bool, error) {
 		return true, s.forwardRewritten(st, st.sql)
 	}
 	if !d.owed {
+		if d.disturbed && sqltext.MayCall(st.sql, "ROW_COUNT") && s.canRewrite(st) && !s.holdsSeveral(st) {
+			if _, replaced := withRowCount(st.sql, s.parsedUnder(st).Syntax, 0); replaced {
+				return true, s.forwardRewritten(st, st.sql)
+			}
+		}
 		return false, nil
 	}
 	d.owed = false
 	counts := st.Verb == sqltext.Opaque || sqltext.Mentions(st.sql, "ROW_COUNT")
 	var err error
 	switch {
-	case counts && d.rowCount == upsertChanged && st.whole:
+	case counts && d.lastRowCount > 1 && st.whole:
 		d.countsUpserts = true
 		if sql, ok := diagnosticsAsSet(st.sql, d); ok {
 			transcript, err := s.ask(mysql.COM_QUERY, wire.AppendCommand(nil, mysql.COM_QUERY, sql, s.caps))
@@ -90,7 +96,7 @@ func (s *session) restoreDiagnostics(st *statement) (bool, error) {
 		}
 	case !counts && d.warnedOf != nil && (st.Verb == sqltext.Inspect || sqltext.Mentions(st.sql, "WARNING_COUNT")):
 		_, err = s.describe(d.warnedOf.Shape)
-	case (counts || d.stale) && d.rowCount == 0:
+	case (counts || d.stale) && d.lastRowCount == 0:
 		_, err = s.query(noRowsSQL)
 		d.stale = false
 	case counts || d.stale:
@@ -127,9 +133,9 @@ func diagnosticsAsSet(sql []byte, d *diagnostics) (string, bool) {
 		if !at.Is("@") || name.Kind != sqltext.Word || !equals.Is("=") || !item.IsAny("ROW_COUNT", "NUMBER") {
 			return "", false
 		}
-		value := d.rowCount
+		value := d.lastRowCount
 		if item.Is("NUMBER") {
-			value = uint64(d.warnings)
+			value = int64(d.warnings)
 		}
 		assignments = append(assignments, fmt.Sprintf("@%s=%d", name.Text, value))
 		if l.Peek().Kind == sqltext.End {

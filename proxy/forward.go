@@ -73,7 +73,8 @@ func (s *session) try(st *statement) (*wire.Transcript, error) {
 
 // deliver gives the client the reply to the last command, which was tried in its statement's name.
 func (s *session) deliver(st *statement, transcript *wire.Transcript) error {
-	s.diagnostics.owed, s.transaction.touched = false, true
+	s.diagnostics.noteReply(&transcript.Response)
+	s.diagnostics.owed, s.diagnostics.disturbed, s.transaction.touched = false, st.replayed, true
 	return s.respond(st, transcript.ErrorCode, transcript.Raw)
 }
 

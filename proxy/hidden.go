@@ -11,6 +11,7 @@ import (
 // ask runs a command of hotrow's own on the client's connection, unseen by the client.
 // The error is about the connection; what the server refuses is in the transcript.
 func (s *session) ask(command byte, packet []byte) (*wire.Transcript, error) {
+	s.diagnostics.disturbed = s.diagnostics.disturbed || command != mysql.COM_STMT_PREPARE
 	s.expect(command).keep = true
 	s.dispatch()
 	if err := s.send(packet); err != nil {

@@ -272,5 +272,5 @@ func (s *Scan) use(first sqltext.Token, l *sqltext.Lexer, routine bool) {
 		l.Next()
 		use.Schema, use.Name = use.Name, l.Next().Name()
 	}
-	s.Uses, s.Anything = append(s.Uses, use), len(s.Uses) >= maxUses
+	s.Uses, s.Anything = append(s.Uses, use), len(s.Uses)+1 >= maxUses
 }

@@ -27,7 +27,6 @@ type actionKind int
 const (
 	ordinary          actionKind = iota
 	readingCounter               // sorts or filters by it
-	readingRowCount              // and the counter too
 	severalStatements            // needs CLIENT_MULTI_STATEMENTS, and cannot be prepared
 	textOnly
 	noTable // begins no snapshot
@@ -69,7 +68,7 @@ var questions = []action{
 	{sql: "SELECT ROW_COUNT()", kind: noTable},
 	{sql: "SELECT ROW_COUNT(), LAST_INSERT_ID(), @@warning_count", kind: noTable},
 	{sql: "SELECT ROW_COUNT () n, note FROM ITEMS WHERE id = ID"},
-	{sql: "SELECT ROW_COUNT() n, stock FROM ITEMS WHERE id = ID", kind: readingRowCount},
+	{sql: "SELECT ROW_COUNT() n, stock FROM ITEMS WHERE id = ID"},
 	{sql: "SHOW WARNINGS", kind: noTable},
 	{sql: "SET @mark = SERIAL", kind: noTable},
 	{sql: "SET time_zone = '+01:00'", kind: noTable},

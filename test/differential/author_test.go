@@ -194,6 +194,7 @@ func (w *author) try(a *actor, do action) bool {
 	item := w.act*itemsPerAct + 1 + w.IntN(itemsPerAct)
 	s := situation{
 		path: do.path, writes: do.locks != noRow, usesCounter: do.kind == readingCounter,
+		scans:      !strings.Contains(do.sql, "ID") && !strings.Contains(do.sql, "CODE"),
 		inSnapshot: a.hasSnapshot, overtaken: a.overtaken, hasLocked: a.hasLocked,
 	}
 	needs := lock{extent: do.locks}

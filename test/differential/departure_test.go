@@ -2,6 +2,7 @@ package differential
 
 import (
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -24,6 +25,7 @@ const (
 	aRestart        allowance = iota // error 1213, with the transaction rolled back
 	otherRows                        // in a reply that is otherwise the same
 	otherIndexFlags                  // in the status
+	otherLetters                     // in the tracked state of the transaction
 	leavingOut                       // nothing can be said of what follows, so the statement is not generated
 	lagElsewhere                     // for clients that bypass the instance, so the test has none
 	aWait                            // for others' transactions, so the statement is generated only when they hold no lock
@@ -34,6 +36,8 @@ type situation struct {
 	path            path
 	writes          bool
 	usesCounter     bool // to sort or filter
+	scans           bool // it names no key
+	tracks          bool // its client has session_track_transaction_info on
 	setsTime        bool
 	inSnapshot      bool // its REPEATABLE READ transaction has read before
 	overtaken       bool // since then, another client has written
@@ -62,15 +66,24 @@ const (
 
 func (s situation) goes(paths ...path) bool { return slices.Contains(paths, s.path) }
 
+var (
+	trackedLetters = departure{"the letters for what a transaction has done", otherLetters, func(s situation) bool { return s.tracks }}
+	rewrittenScan  = departure{"never has the status flag that says that no index was used", otherIndexFlags, func(s situation) bool { return s.scans }}
+)
+
 var heldDepartures = []departure{
+	trackedLetters,
+	{"waits for every held update of the table", aWait, func(s situation) bool { return !s.goes(byName) && (s.writes || s.goes(byUnrewritable)) }},
 	{"If the real answer differs from the one given", aRestart, func(s situation) bool { return s.racesOtherWrite }},
 	{"The row is not locked between the update and COMMIT", otherRows, func(s situation) bool { return s.racesOtherWrite && s.isRolledBack }},
 }
 
 var writeBehindDepartures = []departure{
+	trackedLetters,
+	rewrittenScan,
 	{"Direct readers, replicas, CDC and other instances lag", lagElsewhere, func(s situation) bool { return s.goes(byServer, byOtherInstance) }},
 	{"A read that hotrow cannot rewrite fails with 1213", aRestart, func(s situation) bool {
-		return s.inSnapshot && s.goes(byUnrewritable, byFarView, byFunction, byProcedure, byExecute)
+		return s.inSnapshot && s.goes(byUnrewritable, byFarView, byTrigger, byFunction, byProcedure, byExecute)
 	}},
 	{"A read inside a routine or `EXECUTE` misses those changes", otherRows, func(s situation) bool {
 		return s.inSnapshot && s.goes(byExecute)
@@ -78,6 +91,8 @@ var writeBehindDepartures = []departure{
 }
 
 var bucketDepartures = []departure{
+	trackedLetters,
+	rewrittenScan,
 	{"Every writer of the column goes through some hotrow with this rule", lagElsewhere, func(s situation) bool { return s.goes(byServer) }},
 	{"A value that is read back is no unique sequence number", otherRows, func(s situation) bool { return s.hasLocked && s.racesOtherWrite }},
 	{"Under REPEATABLE READ it is the snapshot's total plus the change in one bucket", otherRows, func(s situation) bool {
@@ -89,7 +104,7 @@ var bucketDepartures = []departure{
 	{"A time column that the updates set, such as `updated_at`, changes only at a fold", leavingOut, func(s situation) bool { return s.setsTime }},
 	{"Locking the row again in the same transaction can deadlock", aRestart, func(s situation) bool { return s.locksAgain }},
 	{"In a snapshot that is already open, a read that hotrow cannot rewrite fails with 1213", aRestart, func(s situation) bool {
-		return s.inSnapshot && s.goes(byUnrewritable, byView, byFarView, byFunction, byProcedure, byExecute)
+		return s.inSnapshot && s.goes(byUnrewritable, byView, byFarView, byTrigger, byFunction, byProcedure, byExecute)
 	}},
 	{"A gather waits for the row's open transactions", aWait, func(s situation) bool {
 		return s.goes(byUnrewritable, byView, byFarView, byFunction, byProcedure, byExecute) || s.writes && !s.goes(byName)
@@ -113,8 +128,16 @@ func (m mode) binding(r reply, s situation) reply {
 			p.status &^= mysql.SERVER_STATUS_NO_INDEX_USED | mysql.SERVER_STATUS_NO_GOOD_INDEX_USED
 		})
 	}
+	if m.allows(otherLetters, s) {
+		r = r.edited(func(p *packet) {
+			p.status, p.text = p.status&^mysql.SERVER_SESSION_STATE_CHANGED, strings.TrimPrefix(p.text, "\x00")
+			p.state = strings.TrimSuffix(letters.ReplaceAllString(p.state, ""), ", state")
+		})
+	}
 	return r
 }
+
+var letters = regexp.MustCompile(`, tracker 5 "[^"]*"`)
 
 func TestEveryDepartureIsDocumented(t *testing.T) {
 	page, err := os.ReadFile("../../docs/modes.md")

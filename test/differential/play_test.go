@@ -112,6 +112,7 @@ func (p *play) directly(t *testing.T) {
 			sessions[sent.client].mustRun(t, "ROLLBACK")
 			continue
 		}
+		sent.tracks = strings.Contains(fmt.Sprint(p.profiles[sent.client].settings), "session_track_transaction_info")
 		got, want := p.binding(sent.reply, sent.situation), p.binding(direct, sent.situation)
 		if !slices.Equal(got, want) {
 			t.Errorf("replies differ at step %d, %s\n%s", i, sent.step, difference(got, want))
