@@ -8,7 +8,7 @@ RACE ?= -race
 # -count=1 because go test cannot see that the binary or the server has changed.
 GO_TEST = HOTROW_BINARY="$(CURDIR)/bin/hotrow-test" go test $(RACE) -count=1 $(ARGS)
 
-.PHONY: build build-test test test-clients test-mutants campaign lint demo bench dist clean
+.PHONY: build build-test test test-clients test-mutants campaign lint api demo bench dist clean
 
 build:
 	go build -o bin/hotrow ./cmd/hotrow
@@ -33,6 +33,14 @@ campaign: build-test
 lint:
 	$(GOLANGCI_LINT) run
 	go vet -tags clients,mutants ./...
+
+# .ci/api has what commit 44d1087 exports, as `apidiff -w` wrote it.
+APIDIFF = go run golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
+api:
+	@for package in proxy rewrite batcher; do \
+		broken=$$($(APIDIFF) -incompatible .ci/api/$$package.api ./$$package) && test -z "$$broken" || \
+			{ echo "$$package: $$broken"; exit 1; }; \
+	done
 
 demo: build
 	@go run ./test/demo bin/hotrow $(ARGS)

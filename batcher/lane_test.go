@@ -76,6 +76,7 @@ func (f *fixture) expect(ticket *Ticket, want Outcome) {
 	f.t.Helper()
 	select {
 	case got := <-ticket.Outcome():
+		got.GTID = ""
 		harness.Equal(f.t, "outcome", got, want)
 	case <-time.After(harness.Patience):
 		f.t.Fatal("the ticket had no outcome")

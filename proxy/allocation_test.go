@@ -10,6 +10,7 @@ import (
 	"github.com/hotrow/hotrow/batcher"
 	"github.com/hotrow/hotrow/internal/metrics"
 	"github.com/hotrow/hotrow/internal/rules"
+	"github.com/hotrow/hotrow/internal/session"
 	"github.com/hotrow/hotrow/internal/sqltext"
 	"github.com/hotrow/hotrow/internal/wire"
 	"github.com/hotrow/hotrow/rewrite"
@@ -26,23 +27,23 @@ func packetToQueue(t testing.TB) func() {
 	server, err := New(config, metrics.New(), slog.New(slog.DiscardHandler))
 	harness.Must(t, err)
 	t.Cleanup(server.pool.CloseIdle)
-	r := server.ruleFor(&config.Rules[0], &ruleSet{})
+	r := server.ruleFor(&config.Rules[0])
 	harness.Must(t, r.Load())
-	r.lane = server.batcher.Lane(r.Entry, nil)
-	server.rules.Store(&ruleSet{rules: []*rule{r}})
+	r.Lane = server.batcher.Lane(r.Entry, nil)
+	server.rules.Store(&ruleSet{rules: []*session.Rule{r}})
 
-	s := newSession(server, nil)
-	s.settings.current, s.settings.schema = true, []byte(env.Schema)
+	c := newConnection(server, nil)
+	c.Settings.Current, c.Settings.Schema = true, env.Schema
 	payload := append([]byte{mysql.COM_QUERY},
 		"UPDATE sku SET stock = stock - 2, updated_at = '2026-01-02 03:04:05' WHERE id = 7 AND stock >= 2 /* trace */"...)
 	// Another statement has the row, so that no flush starts.
-	harness.Equal(t, "the row is taken", r.lane.TryPass(batcher.NewTicket(&rewrite.Update{Where: []byte("`id`=7")}, 0, &s.ending)), true)
+	harness.Equal(t, "the row is taken", r.Lane.TryPass(batcher.NewTicket(&rewrite.Update{Where: []byte("`id`=7")}, 0, &c.ending)), true)
 	return func() {
-		st := s.newStatement(wire.Packet{Size: len(payload), Head: payload})
-		st.sql, _ = wire.QueryText(payload, s.caps)
-		st.whole, st.Summary = true, sqltext.Classify(st.sql)
-		if s.recognise(st) != nil || st.reason != "" || s.tryPass(st) || !r.lane.Submit(s.hot.ticket, true, time.Now()) || !s.hot.ticket.Withdraw() {
-			t.Fatalf("the update was not queued: %q", st.reason)
+		st := c.newStatement(wire.Packet{Size: len(payload), Head: payload})
+		st.SQL, _ = wire.QueryText(payload, c.caps)
+		st.Whole, st.Summary = true, sqltext.Classify(st.SQL)
+		if c.recognise(st) != nil || st.Reason != "" || c.tryPass(st) || !r.Lane.Submit(c.hot.ticket, true, time.Now()) || !c.hot.ticket.Withdraw() {
+			t.Fatalf("the update was not queued: %q", st.Reason)
 		}
 	}
 }

@@ -1,12 +1,14 @@
 package proxy
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
+	"github.com/hotrow/hotrow/internal/session"
 	"github.com/hotrow/hotrow/internal/sqltext"
 	"github.com/hotrow/hotrow/internal/wire"
 	"github.com/hotrow/hotrow/rewrite"
@@ -26,13 +28,14 @@ const (
 	maxSignalMessage = 128
 )
 
-// answerVerdict gives a recognised update the OK that the server would have.
-func (s *session) answerVerdict(st *statement, verdict rewrite.Verdict) error {
-	ok := wire.OK{InsertID: verdict.InsertID, AffectedRows: s.affectedRows(st, verdict)}
+// Answer is part of session.Conn.
+func (c *connection) Answer(verdict rewrite.Verdict) error {
+	st := c.inHand
+	ok := wire.OK{InsertID: verdict.InsertID, AffectedRows: c.affectedRows(st, verdict)}
 	switch {
-	case st.update.IsUpsert():
-		if st.prepared == nil && !s.mariaDB {
-			ok.Warnings = uint16(st.update.Deprecations())
+	case st.Update.IsUpsert():
+		if st.prepared == nil && !c.MariaDB {
+			ok.Warnings = uint16(st.Update.Deprecations())
 		}
 	case verdict.Changed:
 		ok.Info = infoChanged
@@ -41,83 +44,98 @@ func (s *session) answerVerdict(st *statement, verdict rewrite.Verdict) error {
 	default:
 		ok.Info = infoUnmatched
 	}
-	return s.answerOK(st, ok, st.prepared == nil && s.multiStatements && s.hot.scanned.TrailingComment)
+	return c.answerOK(st, ok, st.prepared == nil && c.multiStatements && c.hot.scanned.TrailingComment)
 }
 
-func (s *session) affectedRows(st *statement, verdict rewrite.Verdict) uint64 {
+func (c *connection) affectedRows(st *statement, verdict rewrite.Verdict) uint64 {
 	switch {
-	case st.update.IsUpsert():
+	case st.Update.IsUpsert():
 		return upsertChanged
-	case verdict.Changed || verdict.Matched && s.caps.Has(mysql.CLIENT_FOUND_ROWS):
+	case verdict.Changed || verdict.Matched && c.caps.Has(mysql.CLIENT_FOUND_ROWS):
 		return 1
 	default:
 		return 0
 	}
 }
 
+// AnswerBoundary is part of session.Conn. MySQL reports the state of a transaction that BEGIN
+// opens to every client that can take it, whatever session_track_transaction_info says.
+func (c *connection) AnswerBoundary() error {
+	st, t, ok := c.inHand, &c.Transaction, wire.OK{}
+	begins := st.Verb == sqltext.Begin
+	if tracks := !c.MariaDB && c.caps.Has(mysql.CLIENT_SESSION_TRACK); tracks && begins {
+		ok.Transaction = "T_______"
+	} else if tracks && t.Explicit {
+		ok.Transaction = "________"
+	}
+	t.Explicit, t.Touched, st.Outcome = begins, false, session.Uncounted
+	return c.answerOK(st, ok, false)
+}
+
 // answerOK answers a whole statement. The server takes a trailing comment for a second, empty one.
-func (s *session) answerOK(st *statement, ok wire.OK, trailingComment bool) error {
-	if err := s.keepAlive(time.Now()); err != nil {
+func (c *connection) answerOK(st *statement, ok wire.OK, trailingComment bool) error {
+	if err := c.keepAlive(time.Now()); err != nil {
 		return err
 	}
-	if ok.Status = s.status & lastingStatus; s.transaction.unseen() {
+	if ok.Status = c.Transaction.Status & lastingStatus; c.Transaction.Unsent {
 		ok.Status |= mysql.SERVER_STATUS_IN_TRANS
 	}
-	s.answer = s.answer[:0]
+	c.answer = c.answer[:0]
 	seq := byte(1)
 	if trailingComment {
 		first := ok
 		first.Status |= mysql.SERVER_MORE_RESULTS_EXISTS
-		s.answer, ok, seq = first.Append(s.answer, seq), wire.OK{Status: ok.Status}, seq+1
+		c.answer, ok, seq = first.Append(c.answer, seq), wire.OK{Status: ok.Status}, seq+1
 	}
-	s.answer = ok.Append(s.answer, seq)
-	s.diagnostics.owe(st, ok)
-	return s.respond(st, 0, s.answer)
+	c.answer = ok.Append(c.answer, seq)
+	c.diagnostics.owe(st, ok)
+	return c.respond(st, 0, c.answer)
 }
 
 // fail answers with an error, and has the server raise it too, so that SHOW WARNINGS has it.
-func (s *session) fail(st *statement, failure *mysql.MyError) error {
-	if err := s.dropLongData(st); err != nil {
+func (c *connection) fail(st *statement, failure *mysql.MyError) error {
+	if err := c.dropLongData(st); err != nil {
 		return err
 	}
-	if failure == errLockTimeout && s.settings.rollbackOnTimeout && !s.autocommits() {
-		if _, err := s.query(rollbackSQL); err != nil {
+	if failure == session.ErrLockTimeout && c.Settings.RollbackOnTimeout && !c.Transaction.Autocommits() {
+		if _, err := c.Query(session.RollbackSQL); err != nil {
 			return err
 		}
 	}
 	message := failure.Message[:min(len(failure.Message), maxSignalMessage)]
 	signal := fmt.Sprintf("SIGNAL SQLSTATE %s SET MYSQL_ERRNO=%d, MESSAGE_TEXT=%s", sqltext.Text(failure.State), failure.Code, sqltext.Text(message))
-	if _, err := s.query(signal); err != nil && !errors.As(err, new(*mysql.MyError)) {
+	if _, err := c.Query(signal); err != nil && !errors.As(err, new(*mysql.MyError)) {
 		return err
 	}
-	s.diagnostics.owed, s.diagnostics.lastRowCount = false, -1
-	s.transaction.explicit = s.transaction.explicit && s.inTransaction()
+	c.diagnostics.owed, c.diagnostics.disturbed, c.diagnostics.lastRowCount = false, false, -1
+	c.Transaction.Explicit = c.Transaction.Explicit && c.Transaction.IsOpen()
 	seq := byte(1)
-	if !st.replayed {
+	if !st.Deferred {
 		var err error
-		if seq, err = s.up.Drop(); err != nil {
+		if seq, err = c.up.Drop(); err != nil {
 			return err
 		}
 	}
-	return s.reply(st, failure.Code, wire.AppendError(nil, seq, failure))
+	return c.reply(st, failure.Code, wire.AppendError(nil, seq, failure))
 }
 
 // respond consumes a statement that fits one packet, and sends packets as its reply.
-func (s *session) respond(st *statement, errorCode uint16, packets []byte) error {
-	if !st.replayed {
-		if _, err := s.up.Drop(); err != nil {
+func (c *connection) respond(st *statement, errorCode uint16, packets []byte) error {
+	if !st.Deferred {
+		if _, err := c.up.Drop(); err != nil {
 			return err
 		}
 	}
-	return s.reply(st, errorCode, packets)
+	return c.reply(st, errorCode, packets)
 }
 
-func (s *session) reply(st *statement, errorCode uint16, packets []byte) error {
-	s.ended(st, errorCode)
-	if st.replayed {
-		st.replay = append(st.replay[:0], packets...)
-		return nil
+func (c *connection) reply(st *statement, errorCode uint16, packets []byte) error {
+	c.ended(st, errorCode)
+	if st.Deferred {
+		var err error
+		st.replay, err = wire.ParseTranscript(st.packet.Head[0], c.caps, bytes.Clone(packets))
+		return err
 	}
-	_, err := s.out.client.Write(packets)
+	_, err := c.out.client.Write(packets)
 	return err
 }

@@ -6,90 +6,103 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
+	"github.com/hotrow/hotrow/internal/session"
 	"github.com/hotrow/hotrow/internal/sqltext"
 	"github.com/hotrow/hotrow/internal/wire"
 )
 
 // command handles the client's next command, which is still in s.up.
-func (s *session) command(p wire.Packet) error {
+func (c *connection) command(p wire.Packet) error {
 	if p.Size == 0 {
-		return s.relay(mysql.COM_SLEEP, nil) // which is how the server reads it
+		return c.relay(mysql.COM_SLEEP, nil) // which is how the server reads it
 	}
 	switch command := p.Head[0]; command {
 	case mysql.COM_QUERY:
-		st := s.newStatement(p)
-		if sql, err := wire.QueryText(p.Head, s.caps); err == nil {
-			st.sql, st.whole, st.Summary = sql, p.Whole(), sqltext.Classify(sql)
+		st := c.newStatement(p)
+		if sql, err := wire.QueryText(p.Head, c.caps); err == nil {
+			st.SQL, st.Whole, st.Summary = sql, p.Whole(), sqltext.Classify(sql)
 		}
-		return s.runStatement(st)
+		st.WholeText, st.Several = st.Whole, c.multiStatements && (!st.Whole || mayHoldSeveral(st.SQL))
+		return c.runStatement(st)
 	case mysql.COM_STMT_EXECUTE, wire.ComBulkExecute:
-		return s.execute(p)
+		return c.execute(p)
 	case mysql.COM_STMT_PREPARE:
-		return s.prepare(p)
+		return c.prepare(p)
 	case mysql.COM_STMT_CLOSE:
-		return s.closePrepared(p)
+		return c.closePrepared(p)
 	case mysql.COM_QUIT:
-		return errors.Join(errGone, s.up.Pass())
+		return errors.Join(errGone, c.up.Pass())
 	case mysql.COM_CHANGE_USER, mysql.COM_RESET_CONNECTION:
-		return s.reset(command)
+		return c.reset(command)
 	default:
-		if err := s.release(); err != nil {
+		if err := c.beforeCommand(); err != nil {
 			return err
 		}
-		return s.otherCommand(p)
+		return c.otherCommand(p)
 	}
 }
 
-func (s *session) otherCommand(p wire.Packet) error {
+func (c *connection) beforeCommand() error {
+	c.newStatement(wire.Packet{})
+	_, err := c.askModes(func(h session.Handler) (bool, error) { return false, h.BeforeCommand() })
+	return err
+}
+
+// mayHoldSeveral needs no knowledge of quoting: it looks for a semicolon with a letter after it.
+func mayHoldSeveral(sql []byte) bool {
+	_, rest, _ := bytes.Cut(sql, []byte(";"))
+	l := sqltext.NewLexer(rest, sqltext.Syntax{})
+	return l.Next().Kind != sqltext.End || bytes.IndexByte(rest, ';') >= 0
+}
+
+func (c *connection) otherCommand(p wire.Packet) error {
 	command := p.Head[0]
 	if command != mysql.COM_STMT_SEND_LONG_DATA {
-		if err := s.dropOwedDiagnostics(); err != nil {
+		if err := c.dropOwedDiagnostics(); err != nil {
 			return err
 		}
 	}
 	switch command {
 	case mysql.COM_STMT_SEND_LONG_DATA, mysql.COM_STMT_RESET, mysql.COM_STMT_FETCH:
-		if known := s.prepared.find(p); known != nil && command != mysql.COM_STMT_FETCH {
+		if known := c.prepared.find(p); known != nil && command != mysql.COM_STMT_FETCH {
 			known.longData = command == mysql.COM_STMT_SEND_LONG_DATA
 		}
 	case mysql.COM_INIT_DB:
-		if err := s.endDialect(); err != nil {
+		if err := c.endEpoch(); err != nil {
 			return err
 		}
-		s.forgetSettings()
-		s.settings.schema = bytes.Clone(p.Head[1:])
+		c.forgetSettings()
+		c.Settings.Schema = string(p.Head[1:])
 	case mysql.COM_SET_OPTION:
 		on := p.Size > 1 && p.Head[1] == mysql.MYSQL_OPTION_MULTI_STATEMENTS_ON
-		return s.relay(command, func(response *wire.Response) {
+		return c.relay(command, func(response *wire.Response) {
 			if response.ErrorCode == 0 {
-				s.multiStatements = on
+				c.multiStatements = on
 			}
 		})
 	}
-	return s.relay(command, nil)
+	return c.relay(command, nil)
 }
 
 // reset follows the commands after which the server's session is as new.
-func (s *session) reset(command byte) error {
-	s.transaction.forget()
-	s.transaction, s.diagnostics, s.dialect, s.prepared = transaction{}, diagnostics{}, &dialect{}, preparedStatements{}
-	s.forgetSettings()
-	s.settings.oneShot = false
-	return s.relay(command, func(*wire.Response) {
-		s.resetBehind()
-		s.resetBuckets()
-		s.holds.close()
+func (c *connection) reset(command byte) error {
+	c.Transaction.Unsent, c.Transaction.Doomed = false, false
+	c.diagnostics, c.epoch, c.prepared = diagnostics{}, &epoch{}, preparedStatements{}
+	c.forgetSettings()
+	return c.relay(command, func(*wire.Response) {
+		c.closeHandlers()
+		c.Transaction = session.Transaction{Status: c.Transaction.Status}
 	})
 }
 
 // relay forwards a command that runs no statement. onEnd may be nil.
-func (s *session) relay(command byte, onEnd func(*wire.Response)) error {
-	x := s.expect(command)
-	x.onEnd, x.pretend = onEnd, s.transaction.unseen() || s.transaction.doomed
+func (c *connection) relay(command byte, onEnd func(*wire.Response)) error {
+	x := c.expect(command)
+	x.onEnd, x.pretend = onEnd, c.Transaction.Unsent || c.Transaction.Doomed
 	endless := x.response.Endless()
-	s.dispatch()
+	c.dispatch()
 	if endless {
-		return s.up.PassAll()
+		return c.up.PassAll()
 	}
-	return s.up.Pass()
+	return c.up.Pass()
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"github.com/hotrow/hotrow/internal/backend"
+	"github.com/hotrow/hotrow/internal/session"
 	"github.com/hotrow/hotrow/internal/sqltext"
 	"github.com/hotrow/hotrow/internal/wire"
 	"github.com/hotrow/hotrow/rewrite"
@@ -49,11 +50,6 @@ func (d *diagnostics) noteReply(response *wire.Response) {
 	}
 }
 
-// readsLastStatement reports whether a hidden query would change the statement's result.
-func readsLastStatement(st *statement) bool {
-	return sqltext.MayCall(st.sql, "ROW_COUNT") || sqltext.MayCall(st.sql, "FOUND_ROWS")
-}
-
 func (d *diagnostics) owe(st *statement, ok wire.OK) {
 	d.owed, d.lastRowCount, d.warnings, d.warnedOf = true, int64(ok.AffectedRows), ok.Warnings, nil
 	if ok.Warnings > 0 {
@@ -62,60 +58,56 @@ func (d *diagnostics) owe(st *statement, ok wire.OK) {
 }
 
 // restoreDiagnostics runs before a statement is forwarded. It reports whether it has forwarded it itself.
-func (s *session) restoreDiagnostics(st *statement) (bool, error) {
-	d := &s.diagnostics
-	if sql, err := s.withGTID(st, st.sql); sql != nil || err != nil {
+func (c *connection) restoreDiagnostics(st *statement) (bool, error) {
+	d := &c.diagnostics
+	if sql, err := c.withGTID(st, st.SQL); sql != nil || err != nil {
 		if err != nil {
 			return false, err
 		}
-		return true, s.forwardRewritten(st, st.sql)
+		return true, c.forwardRewritten(st)
 	}
 	if !d.owed {
-		if d.disturbed && sqltext.MayCall(st.sql, "ROW_COUNT") && s.canRewrite(st) && !s.holdsSeveral(st) {
-			if _, replaced := withRowCount(st.sql, s.parsedUnder(st).Syntax, 0); replaced {
-				return true, s.forwardRewritten(st, st.sql)
-			}
+		if !d.disturbed || !sqltext.MayCall(st.SQL, "ROW_COUNT") {
+			return false, nil
 		}
-		return false, nil
+		d.warnedOf = nil
 	}
 	d.owed = false
-	counts := st.Verb == sqltext.Opaque || sqltext.Mentions(st.sql, "ROW_COUNT")
+	counts := st.Verb == sqltext.Opaque || st.Mentions("ROW_COUNT")
 	var err error
 	switch {
-	case counts && d.lastRowCount > 1 && st.whole:
+	case counts && d.lastRowCount > 1 && st.Whole:
 		d.countsUpserts = true
-		if sql, ok := diagnosticsAsSet(st.sql, d); ok {
-			transcript, err := s.ask(mysql.COM_QUERY, wire.AppendCommand(nil, mysql.COM_QUERY, sql, s.caps))
-			if err != nil {
-				return false, err
-			}
-			return true, s.deliver(st, transcript)
+		if sql, ok := diagnosticsAsSet(st.SQL, d); ok {
+			return true, c.forwardUnseen(st, wire.AppendCommand(nil, mysql.COM_QUERY, sql, c.caps))
 		}
-		if _, replaced := withRowCount(st.sql, s.parsedUnder(st).Syntax, d.lastRowCount); replaced {
-			return true, s.forwardRewritten(st, st.sql)
+		if _, replaced := withRowCount(st.SQL, st.ParsedUnder.Syntax, d.lastRowCount); replaced {
+			return true, c.forwardRewritten(st)
 		}
-	case !counts && d.warnedOf != nil && (st.Verb == sqltext.Inspect || sqltext.Mentions(st.sql, "WARNING_COUNT")):
-		_, err = s.describe(d.warnedOf.Shape)
+	case !counts && d.warnedOf != nil && (st.Verb == sqltext.Inspect || st.Mentions("WARNING_COUNT")):
+		_, err = c.describe(d.warnedOf.Shape)
+	case counts && d.lastRowCount < 0:
+		_, err = c.Query("SELECT 1 LIMIT 0")
 	case (counts || d.stale) && d.lastRowCount == 0:
-		_, err = s.query(noRowsSQL)
+		_, err = c.Query(noRowsSQL)
 		d.stale = false
 	case counts || d.stale:
-		_, err = s.query(oneRowSQL)
+		_, err = c.Query(oneRowSQL)
 		d.stale = false
 	}
-	return false, unlessRefused(err)
+	return false, session.UnlessRefused(err)
 }
 
 // dropOwedDiagnostics runs before a command whose reply sets ROW_COUNT() anew, but repeats the count of warnings.
-func (s *session) dropOwedDiagnostics() error {
-	d := &s.diagnostics
+func (c *connection) dropOwedDiagnostics() error {
+	d := &c.diagnostics
 	var err error
 	if d.owed && d.stale {
-		_, err = s.query(noRowsSQL)
+		_, err = c.Query(noRowsSQL)
 		d.stale = false
 	}
-	d.owed, d.lastRowCount = false, 0
-	return unlessRefused(err)
+	d.owed, d.disturbed, d.lastRowCount = false, false, 0
+	return session.UnlessRefused(err)
 }
 
 // diagnosticsAsSet turns GET DIAGNOSTICS @a = ROW_COUNT, @b = NUMBER into a SET of the owed values.
@@ -155,13 +147,13 @@ func withRowCount(sql []byte, syntax sqltext.Syntax, count int64) (rewritten []b
 var showsLastGTID = regexp.MustCompile(`(?i)^\s*SHOW\s+((SESSION|LOCAL)\s+)?VARIABLES\s+LIKE\s*['"]last_gtid['"][\s;]*$`)
 
 // withGTID returns nil unless the text reads a last_gtid that the client's connection does not have.
-func (s *session) withGTID(st *statement, sql []byte) ([]byte, error) {
-	d := &s.diagnostics
+func (c *connection) withGTID(st *statement, sql []byte) ([]byte, error) {
+	d := &c.diagnostics
 	if d.gtid == "" && !d.gtidPending || !sqltext.Mentions(sql, "LAST_GTID") {
 		return nil, nil
 	}
-	if b := s.behindFor(st); b != nil && d.gtidPending {
-		flushed, err := b.client.FlushAll()
+	if d.gtidPending {
+		flushed, err := c.FlushModes(nil)
 		if err != nil {
 			return nil, err
 		}
@@ -169,10 +161,10 @@ func (s *session) withGTID(st *statement, sql []byte) ([]byte, error) {
 	}
 	// The connection may have committed something itself since.
 	later := fmt.Sprintf("IF(CONCAT(0,SUBSTRING_INDEX(@@last_gtid,'-',-1))>%d,@@last_gtid,%s)", backend.GTIDSequence(d.gtid), sqltext.Text(d.gtid))
-	if showsLastGTID.Match(sql) && s.canRewrite(st) {
+	if showsLastGTID.Match(sql) && c.CanRewrite() {
 		return []byte("SELECT 'last_gtid' Variable_name, " + later + " Value"), nil
 	}
-	sql, replaced := replacing(sql, s.parsedUnder(st).Syntax, later, func(first sqltext.Token, l *sqltext.Lexer) bool {
+	sql, replaced := replacing(sql, st.ParsedUnder.Syntax, later, func(first sqltext.Token, l *sqltext.Lexer) bool {
 		if !first.Is("@") || !l.Next().Is("@") {
 			return false
 		}
@@ -182,7 +174,7 @@ func (s *session) withGTID(st *statement, sql []byte) ([]byte, error) {
 		}
 		return name.IsName() && strings.EqualFold(string(name.Name()), "last_gtid")
 	})
-	if !replaced || !s.canRewrite(st) || s.holdsSeveral(st) {
+	if !replaced || !c.CanRewrite() || st.Several {
 		d.showsGTID = true
 		return nil, nil
 	}

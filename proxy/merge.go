@@ -2,132 +2,95 @@ package proxy
 
 import (
 	"cmp"
-	"errors"
 	"time"
 
-	"github.com/go-mysql-org/go-mysql/mysql"
-
 	"github.com/hotrow/hotrow/batcher"
+	"github.com/hotrow/hotrow/internal/session"
 )
 
 // A ticket that is being decided cannot be withdrawn, but it may come back undecided.
 const withdrawRetry = 10 * time.Millisecond
 
-var (
-	errQueueFull = &mysql.MyError{
-		Code: mysql.ER_LOCK_DEADLOCK, State: "40001",
-		Message: "Too many statements wait for this row (hotrow's limits.row_queue); try restarting transaction",
-	}
-	errLockTimeout    = mysql.NewDefaultError(mysql.ER_LOCK_WAIT_TIMEOUT)
-	errInterrupted    = mysql.NewDefaultError(mysql.ER_QUERY_INTERRUPTED)
-	errOutcomeUnknown = errors.New("the statement may or may not have been applied")
-)
+var errQueueFull = session.Retryable("Too many statements wait for this row (hotrow's limits.row_queue)")
 
 // mergeOrForward runs an UPDATE or INSERT of a ruled table under ack: commit.
-func (s *session) mergeOrForward(st *statement) error {
+func (c *connection) mergeOrForward(st *statement) error {
 	switch {
-	case !s.autocommits():
-		st.reason = cmp.Or(st.reason, reasonTransaction)
-		return s.forward(st)
-	case st.rule.Rule.Observe:
-		st.reason = cmp.Or(st.reason, reasonObserve)
-		return s.forward(st)
-	case st.update == nil || !s.settings.current && st.passing == nil:
-		st.reason = cmp.Or(st.reason, reasonSession)
-		return s.forward(st)
-	case st.passing != nil || s.tryPass(st):
-		st.reason = cmp.Or(st.reason, reasonUncontended)
-		return s.forward(st)
+	case !c.Transaction.Autocommits():
+		st.Reason = cmp.Or(st.Reason, reasonTransaction)
+		return c.forward(st)
+	case st.Rule.Rule.Observe:
+		st.Reason = cmp.Or(st.Reason, reasonObserve)
+		return c.forward(st)
+	case st.Update == nil || !c.Settings.Current && st.passing == nil:
+		st.Reason = cmp.Or(st.Reason, reasonSession)
+		return c.forward(st)
+	case st.passing != nil || c.tryPass(st):
+		st.Reason = cmp.Or(st.Reason, session.ReasonUncontended)
+		return c.forward(st)
 	}
 	// A session that holds locks or other state of its own must not even queue behind others.
-	obstacle, err := s.obstacle(st)
+	obstacle, err := c.Obstacle()
 	if err != nil {
 		return err
 	}
 	if obstacle != "" {
-		st.reason = obstacle
-		return s.forward(st)
+		st.Reason = obstacle
+		return c.forward(st)
 	}
-	outcome, err := s.takeTurn(st)
+	outcome, err := c.takeTurn(st)
 	switch {
 	case err != nil:
 		return err
 	case outcome.Turn == batcher.Pass:
-		return s.forward(st)
+		return c.forward(st)
 	default:
-		st.outcome, s.diagnostics.gtid = outcomeMerged, cmp.Or(outcome.GTID, s.diagnostics.gtid)
-		return s.answerVerdict(st, outcome.Verdict)
+		return c.Answer(outcome.Verdict)
 	}
 }
 
 // tryPass takes the statement's turn at once if its row is idle.
-func (s *session) tryPass(st *statement) bool {
-	if st.update == nil || st.rule.Rule.Observe || !st.rule.lane.TryPass(s.hot.ticket) {
+func (c *connection) tryPass(st *statement) bool {
+	if st.Update == nil || st.Rule.Rule.Observe || !st.Rule.Lane.TryPass(c.hot.ticket) {
 		return false
 	}
-	st.passing = s.hot.ticket
+	st.passing = c.hot.ticket
 	return true
 }
 
 // takeTurn queues a statement on its row, to merge unless it has a reason not to, and waits.
 // It ends either decided by a committed batch, or passing.
-func (s *session) takeTurn(st *statement) (batcher.Outcome, error) {
-	ticket := s.hot.ticket
-	ticket.Server = s.settings.server
-	select {
-	case <-s.interrupted: // meant for an earlier statement
-	default:
-	}
-	if !st.rule.lane.Submit(ticket, st.reason == "", st.started) {
-		st.outcome, st.reason = outcomeQueued, reasonQueueFull
+func (c *connection) takeTurn(st *statement) (batcher.Outcome, error) {
+	ticket := c.hot.ticket
+	ticket.Server = c.Settings.Server
+	if !st.Rule.Lane.Submit(ticket, st.Reason == "", st.started) {
+		st.Outcome, st.Reason = session.Queued, reasonQueueFull
 		return batcher.Outcome{}, errQueueFull
 	}
-	outcome, err := s.awaitTurn(st, ticket)
+	outcome, err := c.awaitTurn(st, ticket)
 	switch {
 	case err != nil:
-		s.hot, st.update = nil, nil // a flush may still be reading them
-		st.outcome, st.reason = outcomeQueued, batcher.ReasonGaveUp
+		c.hot, st.Update = nil, nil // a flush may still be reading them
+		st.Outcome, st.Reason = session.Queued, batcher.ReasonGaveUp
 	case outcome.Turn == batcher.Unknown:
-		err = errOutcomeUnknown // as when a direct connection is lost during COMMIT
+		err = session.ErrOutcomeUnknown // as when a direct connection is lost during COMMIT
 	case outcome.Turn == batcher.Pass:
-		st.passing, st.outcome, st.reason = ticket, outcomeQueued, cmp.Or(st.reason, outcome.Verdict.Reason)
+		st.passing, st.Outcome, st.Reason = ticket, session.Queued, cmp.Or(st.Reason, outcome.Verdict.Reason)
+	default:
+		st.Outcome, st.GTID = session.Merged, outcome.GTID
 	}
 	return outcome, err
 }
 
 // awaitTurn returns an error only if it has withdrawn the ticket.
-func (s *session) awaitTurn(st *statement, ticket *batcher.Ticket) (batcher.Outcome, error) {
-	patience := s.settings.lockWait
-	if s.hot.timer == nil {
-		s.hot.timer = time.NewTimer(patience)
-	}
-	timer := s.hot.timer
-	defer timer.Stop()
-	var cause error
-	for cause == nil {
-		timer.Reset(min(patience, s.settings.pingInterval()))
+func (c *connection) awaitTurn(st *statement, ticket *batcher.Ticket) (batcher.Outcome, error) {
+	outcome, err := waitFor(c, ticket.Outcome(), st.Rule.Lane.Interval()) // which is no wait for a lock
+	for err != nil && !ticket.Withdraw() {
 		select {
 		case outcome := <-ticket.Outcome():
 			return outcome, nil
-		case <-s.gone:
-			cause = errGone
-		case <-s.interrupted:
-			cause = errInterrupted
-		case now := <-timer.C:
-			cause = s.keepAlive(now)
-			// Time spent waiting for flush.interval is no wait for a lock.
-			if patience = st.started.Add(s.settings.lockWait + st.rule.lane.Interval()).Sub(now); patience <= 0 {
-				cause = cmp.Or[error](cause, errLockTimeout)
-			}
+		case <-time.After(withdrawRetry):
 		}
 	}
-	for !ticket.Withdraw() {
-		timer.Reset(withdrawRetry)
-		select {
-		case outcome := <-ticket.Outcome():
-			return outcome, nil
-		case <-timer.C:
-		}
-	}
-	return batcher.Outcome{}, cause
+	return outcome, err
 }

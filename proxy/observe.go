@@ -5,6 +5,7 @@ import (
 
 	"github.com/hotrow/hotrow/internal/backend"
 	"github.com/hotrow/hotrow/internal/hotspot"
+	"github.com/hotrow/hotrow/internal/session"
 	"github.com/hotrow/hotrow/internal/sqltext"
 	"github.com/hotrow/hotrow/internal/wire"
 	"github.com/hotrow/hotrow/rewrite"
@@ -27,25 +28,25 @@ func (s *Server) SampleInto(tracker *hotspot.Tracker) { s.tracker = tracker }
 func (s *Server) Inspect(work func(*backend.Conn) error) error { return s.pool.Do(work) }
 
 // observeStart sees each statement while its text is at hand, before it is recognised.
-func (s *session) observeStart(st *statement) {
-	tracker := s.server.tracker
-	if st.Verb != sqltext.Update && st.Verb != sqltext.Insert || !st.whole || len(st.sql) > maxSampledBytes || tracker == nil {
+func (c *connection) observeStart(st *statement) {
+	tracker := c.server.tracker
+	if st.Verb != sqltext.Update && st.Verb != sqltext.Insert || !st.Whole || len(st.SQL) > maxSampledBytes || tracker == nil {
 		return
 	}
-	if s.observed.sample != nil {
-		s.recordSample(hotspot.WithOthers)
+	if c.observed.sample != nil {
+		c.recordSample(hotspot.WithOthers)
 	}
 	if weight := tracker.Pick(); weight > 0 {
-		s.observed = observedSession{sample: s.sample(st, weight), started: time.Now()}
+		c.observed = observedSession{sample: c.sample(st, weight), started: time.Now()}
 	}
 }
 
-func (s *session) sample(st *statement, weight int) *hotspot.Observation {
-	if st.Verb == sqltext.Insert && !sqltext.Mentions(st.sql, "DUPLICATE") {
+func (c *connection) sample(st *statement, weight int) *hotspot.Observation {
+	if st.Verb == sqltext.Insert && !st.Mentions("DUPLICATE") {
 		return nil
 	}
-	parsedUnder, scanned := s.parsedUnder(st), &rewrite.Statement{}
-	if scanned.Scan(st.sql, &parsedUnder.Settings) != "" {
+	parsedUnder, scanned := st.ParsedUnder, &rewrite.Statement{}
+	if scanned.Scan(st.SQL, &parsedUnder.Settings) != "" {
 		return nil
 	}
 	if st.prepared != nil {
@@ -59,11 +60,11 @@ func (s *session) sample(st *statement, weight int) *hotspot.Observation {
 	}
 	sample := hotspot.Sample{Weight: weight, Schema: string(st.Schema), Table: string(st.Table), Statement: scanned}
 	if st.Schema == nil {
-		sample.Schema = string(parsedUnder.schema)
+		sample.Schema = parsedUnder.Schema
 	}
 	switch {
-	case s.autocommits():
-	case s.transaction.fresh():
+	case c.Transaction.Autocommits():
+	case !c.Transaction.Touched:
 		sample.Transaction = hotspot.Alone // until the next statement shows otherwise
 	default:
 		sample.Transaction = hotspot.WithOthers
@@ -72,34 +73,34 @@ func (s *session) sample(st *statement, weight int) *hotspot.Observation {
 }
 
 // observeEnd sees it again with its outcome and reason, perhaps on the response goroutine.
-func (s *session) observeEnd(st *statement) {
-	o := &s.observed
+func (c *connection) observeEnd(st *statement) {
+	o := &c.observed
 	switch {
 	case o.sample == nil:
 	case !o.answered:
 		o.answered, o.sample.Latency = true, time.Since(o.started)
 		if o.noteOutcome(st); o.sample.Transaction != hotspot.Alone {
-			s.recordSample(o.sample.Transaction)
+			c.recordSample(o.sample.Transaction)
 		}
-	case st.replayed: // it was held, and only now has an outcome
+	case st.Deferred: // it only now has an outcome
 		o.noteOutcome(st)
 	case st.Verb == sqltext.Commit || st.Verb == sqltext.Rollback || st.Verb == sqltext.SetAutocommit:
-		s.recordSample(hotspot.Alone)
+		c.recordSample(hotspot.Alone)
 	default:
-		s.recordSample(hotspot.WithOthers)
+		c.recordSample(hotspot.WithOthers)
 	}
 }
 
 func (o *observedSession) noteOutcome(st *statement) {
-	o.sample.Merged = st.outcome == outcomeMerged || st.outcome == outcomeBucketed
-	o.sample.Reason = string(st.reason)
-	if o.sample.Ruled = st.rule != nil; !o.sample.Ruled {
+	o.sample.Merged = st.Outcome != session.Forwarded && st.Outcome != session.Queued && st.Outcome != session.Uncounted
+	o.sample.Reason = string(st.Reason)
+	if o.sample.Ruled = st.Rule != nil; !o.sample.Ruled {
 		o.sample.Reason = "no_rule"
 	}
 }
 
-func (s *session) recordSample(kind hotspot.Transaction) {
-	s.observed.sample.Transaction = kind
-	s.server.tracker.Record(s.observed.sample)
-	s.observed.sample = nil
+func (c *connection) recordSample(kind hotspot.Transaction) {
+	c.observed.sample.Transaction = kind
+	c.server.tracker.Record(c.observed.sample)
+	c.observed.sample = nil
 }

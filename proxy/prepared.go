@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"bytes"
+	"cmp"
 	"math"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -34,32 +35,34 @@ type prepared struct {
 	whole  bool
 	params int
 	sqltext.Summary
-	dialect *dialect // under which the server parsed it
+	epoch *epoch // under which the server parsed it
 
 	types       []byte // of the parameters, as the client last bound them
 	typesUnsent bool   // they came with an execution that the server never saw
 	longData    bool
+	// A deferred execution needs the statement even after the client has closed it.
+	deferred, closed bool
 
 	scanned  rewrite.Statement
 	template *rewrite.Template // nil until it has been scanned
 	standIn  *standIn
 }
 
-func (s *session) prepare(p wire.Packet) error {
+func (c *connection) prepare(p wire.Packet) error {
 	sql := bytes.Clone(p.Head[1:])
-	known := &prepared{sql: sql, whole: p.Whole(), Summary: sqltext.Classify(sql), dialect: s.dialect}
+	known := &prepared{sql: sql, whole: p.Whole(), Summary: sqltext.Classify(sql), epoch: c.epoch}
 	if known.Verb == sqltext.Update || known.Verb == sqltext.Insert || known.Verb == sqltext.Select {
-		s.dialect.used = true
+		c.epoch.used = true
 	}
-	return s.relay(mysql.COM_STMT_PREPARE, func(response *wire.Response) {
-		if s.mariaDB {
-			s.prepared.last = response.StatementID
+	return c.relay(mysql.COM_STMT_PREPARE, func(response *wire.Response) {
+		if c.MariaDB {
+			c.prepared.last = response.StatementID
 		}
 		if response.ErrorCode == 0 {
 			known.id, known.params = response.StatementID, response.Params
-			s.prepared.add(known)
+			c.prepared.add(known)
 		} else {
-			s.diagnostics.owed, s.diagnostics.lastRowCount = false, -1
+			c.diagnostics.owed, c.diagnostics.disturbed, c.diagnostics.lastRowCount = false, false, -1
 		}
 	})
 }
@@ -89,23 +92,24 @@ func (all *preparedStatements) find(p wire.Packet) *prepared {
 	return all.byID[id]
 }
 
-func (s *session) execute(p wire.Packet) error {
-	known := s.prepared.find(p)
-	if held := s.transaction.held; held != nil && held.statement.prepared == known {
-		if err := s.release(); err != nil { // first, since the held execution needs its own types
+func (c *connection) execute(p wire.Packet) error {
+	known := c.prepared.find(p)
+	if known != nil && known.deferred {
+		if err := c.beforeCommand(); err != nil { // first, since that execution needs its own types
 			return err
 		}
 	}
-	st := s.newStatement(p)
+	st := c.newStatement(p)
 	if known == nil {
-		return s.runStatement(st)
+		return c.runStatement(st)
 	}
-	st.prepared, st.sql, st.Summary = known, known.sql, known.Summary
+	st.prepared, st.SQL, st.WholeText, st.Summary = known, known.sql, known.whole, known.Summary
+	st.ParsedUnder, st.Guessed = cmp.Or(known.epoch.settings, &c.Settings), known.epoch.settings == nil && known.epoch != c.epoch
 	if p.Head[0] == wire.ComBulkExecute {
 		known.bulk(p)
-		return s.runStatement(st)
+		return c.runStatement(st)
 	}
-	execute, err := wire.ParseExecute(p.Head, known.params, s.caps)
+	execute, err := wire.ParseExecute(p.Head, known.params, c.caps)
 	switch {
 	case err != nil:
 		known.types, known.typesUnsent = nil, false
@@ -113,16 +117,16 @@ func (s *session) execute(p wire.Packet) error {
 		known.types, known.typesUnsent = append(known.types[:0], execute.Types...), true
 	}
 	st.execute = execute
-	st.whole = known.whole && err == nil && p.Whole() && !known.longData && (known.params == 0 || known.types != nil)
+	st.Whole = known.whole && err == nil && p.Whole() && !known.longData && (known.params == 0 || known.types != nil)
 	known.longData = false
-	return s.runStatement(st)
+	return c.runStatement(st)
 }
 
 // dropLongData is for an execution that the server will not see. It would add the next one's data to this one's.
-func (s *session) dropLongData(st *statement) error {
+func (c *connection) dropLongData(st *statement) error {
 	id, err := wire.StatementID(st.packet.Head)
-	if err == nil && st.packet.Head[0] == mysql.COM_STMT_EXECUTE && !st.whole {
-		_, err = s.ask(mysql.COM_STMT_RESET, wire.AppendReset(nil, id))
+	if err == nil && st.packet.Head[0] == mysql.COM_STMT_EXECUTE && !st.Whole {
+		_, err = c.ask(wire.AppendReset(nil, id))
 		return err
 	}
 	return nil
@@ -136,19 +140,19 @@ func (known *prepared) bulk(p wire.Packet) {
 	}
 }
 
-func (s *session) closePrepared(p wire.Packet) error {
-	known := s.prepared.find(p)
+func (c *connection) closePrepared(p wire.Packet) error {
+	known := c.prepared.find(p)
 	if known == nil {
-		return s.up.Pass()
+		return c.up.Pass()
 	}
-	delete(s.prepared.byID, known.id)
-	s.prepared.bytes -= len(known.sql)
-	if err := s.closeStandIn(known); err != nil {
+	delete(c.prepared.byID, known.id)
+	c.prepared.bytes -= len(known.sql)
+	if err := c.closeStandIn(known); err != nil {
 		return err
 	}
-	if s.transaction.keepsOpen(known) {
-		_, err := s.up.Drop()
+	if known.closed = true; known.deferred {
+		_, err := c.up.Drop()
 		return err
 	}
-	return s.up.Pass()
+	return c.up.Pass()
 }

@@ -4,16 +4,11 @@ import "github.com/hotrow/hotrow/rewrite"
 
 // Why a statement is not merged, when the cause is not in the statement.
 const (
-	reasonUncontended     rewrite.Reason = "uncontended"
 	reasonObserve         rewrite.Reason = "observe"
 	reasonTransaction     rewrite.Reason = "transaction"
-	reasonNearLimit       rewrite.Reason = "near_limit"
 	reasonUnread          rewrite.Reason = "not_inspected"
 	reasonPreparedEarlier rewrite.Reason = "prepared_earlier"
-	reasonUnavailable     rewrite.Reason = "table_unavailable"
 	reasonSession         rewrite.Reason = "session"
-	reasonSQLMode         rewrite.Reason = "sql_mode"
-	reasonCharset         rewrite.Reason = "charset"
 	reasonLocks           rewrite.Reason = "locked_or_read_only"
 	reasonTemporary       rewrite.Reason = "temporary_table"
 	reasonPrivilege       rewrite.Reason = "privilege"

@@ -1,119 +1,117 @@
 package proxy
 
 import (
-	"bytes"
 	"time"
 
 	"github.com/hotrow/hotrow/batcher"
+	"github.com/hotrow/hotrow/internal/session"
 	"github.com/hotrow/hotrow/internal/sqltext"
+	"github.com/hotrow/hotrow/internal/value"
 	"github.com/hotrow/hotrow/internal/wire"
 	"github.com/hotrow/hotrow/rewrite"
 )
 
-// hotUpdate is a session's reusable storage for the statement in hand.
+// hotUpdate is a connection's reusable storage for the statement in hand.
 type hotUpdate struct {
 	scanned rewrite.Statement
 	params  wire.Params
 	update  rewrite.Update
 	ticket  *batcher.Ticket
-	timer   *time.Timer
 }
 
 // recognise finds the rule, the row and the plan of a statement that writes a ruled table.
-func (s *session) recognise(st *statement) error {
+func (c *connection) recognise(st *statement) error {
 	if st.Verb != sqltext.Update && st.Verb != sqltext.Insert {
 		return nil
 	}
 	named, plain := st.rules.names(st.Table)
-	if !named || st.Verb == sqltext.Insert && plain && st.whole && !sqltext.Mentions(st.sql, "DUPLICATE") {
+	if !named || st.Verb == sqltext.Insert && plain && st.Whole && !st.Mentions("DUPLICATE") {
 		return nil
 	}
 	st.started = time.Now()
-	s.expireProofs(st.started)
-	if !s.settings.current {
+	c.expireProofs(st.started)
+	if !c.Settings.Current {
 		// Asking costs a round trip, so try what was last known: to forward on a wrong guess is harmless.
-		if s.match(st); plain && st.rule != nil && (!s.autocommits() || s.tryPass(st)) {
+		if c.match(st); plain && st.Rule != nil && (!c.Transaction.Autocommits() || c.tryPass(st)) {
 			return nil
 		}
-		if readsLastStatement(st) { // which asking would change
-			st.update = nil
+		if st.ReadsLastStatement() { // which asking would change
+			st.Update = nil
 			return nil
 		}
-		if err := s.readSettings(); err != nil {
+		if err := c.ReadSettings(); err != nil {
 			return err
 		}
 	}
-	if s.match(st); st.reason != "" && readsLastStatement(st) {
-		st.update = nil // to queue, it would need proofs and pings
+	if c.match(st); st.Reason != "" && st.ReadsLastStatement() {
+		st.Update = nil // to queue, it would need proofs and pings
 	}
 	return nil
 }
 
-func (s *session) match(st *statement) {
-	parsedUnder, schema := s.parsedUnder(st), st.Schema
+func (c *connection) match(st *statement) {
+	schema := st.Schema
 	if schema == nil {
-		schema = parsedUnder.schema
+		schema = []byte(st.ParsedUnder.Schema)
 	}
-	st.update, st.rule = nil, st.rules.find(schema, st.Table, s.settings.foldCase)
-	if st.rule != nil {
-		st.reason = s.bind(st, parsedUnder)
+	if st.Update, st.Rule = nil, st.rules.find(schema, st.Table, c.Settings.FoldCase); st.Rule != nil {
+		st.Reason = c.bind(st)
 	}
 }
 
-// parsedUnder returns the settings that give a statement's text its meaning.
-func (s *session) parsedUnder(st *statement) *settings {
-	if st.prepared != nil && st.prepared.dialect.settings != nil {
-		return st.prepared.dialect.settings
-	}
-	return &s.settings
-}
-
-func (s *session) bind(st *statement, parsedUnder *settings) rewrite.Reason {
-	if !st.whole || st.execute.Cursor {
+func (c *connection) bind(st *statement) rewrite.Reason {
+	if !st.Whole || st.execute.Cursor {
 		return reasonUnread
 	}
-	if known := st.prepared; known != nil && known.dialect != s.dialect {
-		if known.dialect.settings == nil || parsedUnder.obstacle != "" || parsedUnder.Repertoire != s.settings.Repertoire ||
-			st.Schema == nil && !bytes.Equal(parsedUnder.schema, s.settings.schema) {
-			return reasonPreparedEarlier
-		}
+	if under := st.ParsedUnder; st.prepared != nil && st.prepared.epoch != c.epoch &&
+		(st.Guessed || under.Obstacle != "" || under.Repertoire != c.Settings.Repertoire || st.Schema == nil && under.Schema != c.Settings.Schema) {
+		return reasonPreparedEarlier
 	}
-	table := st.rule.Table()
+	table := st.Rule.Table()
 	if table == nil {
-		return reasonUnavailable
+		return session.ReasonUnavailable
 	}
-	if reason := s.scan(st, parsedUnder); reason != "" {
+	if reason := c.scan(st); reason != "" {
 		return reason
 	}
-	reason := st.template.Plan(st.rule.Rule, table).Bind(&s.hot.update, s.hot.scanned.Values, &s.settings.Settings)
-	if len(s.hot.update.Where) > 0 {
-		st.update = &s.hot.update
+	reason := st.template.Plan(st.Rule.Rule, table).Bind(&c.hot.update, c.hot.scanned.Values, &c.Settings.Settings)
+	if len(c.hot.update.Where) > 0 {
+		st.Update = &c.hot.update
 	}
-	if reason == "" && s.hot.scanned.TrailingComment && s.multiStatements && !s.mariaDB && st.update.Deprecations() > 0 {
+	if reason == "" && c.hot.scanned.TrailingComment && c.multiStatements && !c.MariaDB && st.Update.Deprecations() > 0 {
 		return reasonWarning // the second reply would clear them
 	}
 	return reason
 }
 
-// scan sets the statement's template, and leaves its values in s.hot.scanned.
-func (s *session) scan(st *statement, parsedUnder *settings) rewrite.Reason {
-	if s.hot == nil {
-		s.hot = &hotUpdate{}
-		s.hot.ticket = batcher.NewTicket(&s.hot.update, s.id, &s.ending)
+// Values is part of session.Conn.
+func (c *connection) Values() (*rewrite.Template, []value.Value) {
+	st := c.inHand
+	if !st.Whole || st.ParsedUnder.Repertoire != c.Settings.Repertoire || c.scan(st) != "" {
+		return nil, nil
 	}
-	hot, known := s.hot, st.prepared
+	return st.template, c.hot.scanned.Values
+}
+
+// scan sets the statement's template, and leaves its values in c.hot.scanned.
+func (c *connection) scan(st *statement) rewrite.Reason {
+	if c.hot == nil {
+		c.hot = &hotUpdate{}
+		c.hot.ticket = batcher.NewTicket(&c.hot.update, c.id, &c.ending)
+	}
+	hot, known := c.hot, st.prepared
 	if known == nil {
-		if reason := hot.scanned.Scan(st.sql, &parsedUnder.Settings); reason != "" {
+		if reason := hot.scanned.Scan(st.SQL, &st.ParsedUnder.Settings); reason != "" {
 			return reason
 		}
-		st.template = s.server.shapes.Template(hot.scanned.Shape)
+		st.template = c.server.shapes.Template(hot.scanned.Shape)
 		return ""
 	}
 	if st.template = known.template; st.template == nil {
-		if reason := known.scanned.Scan(known.sql, &parsedUnder.Settings); reason != "" {
+		if reason := known.scanned.Scan(known.sql, &st.ParsedUnder.Settings); reason != "" {
 			return reason
 		}
-		if st.template = s.server.shapes.Template(known.scanned.Shape); known.dialect.settings != nil {
+		if st.template = c.server.shapes.Template(known.scanned.Shape); known.epoch.settings != nil {
 			known.template = st.template // otherwise the scan rests on a guess
 		}
 	}

@@ -5,8 +5,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/go-mysql-org/go-mysql/mysql"
-
+	"github.com/hotrow/hotrow/internal/session"
 	"github.com/hotrow/hotrow/internal/wire"
 )
 
@@ -22,7 +21,7 @@ type exchange struct {
 	response wire.Response
 
 	statement *statement // the client's, if the command runs one
-	keep      bool       // the response goes to session.out.kept instead of the client
+	keep      bool       // the response goes to connection.out.kept instead of the client
 	retyper   *wire.Retyper
 	// pretend means that the client has a transaction that the server has not begun, or has rolled back.
 	pretend bool
@@ -47,64 +46,64 @@ func (o *output) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// expect hands the session to the response goroutine. The caller may fill in the exchange
+// expect hands the connection to the response goroutine. The caller may fill in the exchange
 // until it calls dispatch, and must then send the command.
-func (s *session) expect(command byte) *exchange {
-	s.exchange = exchange{response: wire.Expect(command, s.caps)}
-	return &s.exchange
+func (c *connection) expect(command byte) *exchange {
+	c.exchange = exchange{response: wire.Expect(command, c.caps)}
+	return &c.exchange
 }
 
-func (s *session) dispatch() {
-	if s.busy = !s.exchange.response.Done(); s.busy {
-		s.awaited.Store(&s.exchange)
+func (c *connection) dispatch() {
+	if c.busy = !c.exchange.response.Done(); c.busy {
+		c.awaited.Store(&c.exchange)
 	}
 }
 
-// await waits for the response in flight, if any, and takes the session back.
-func (s *session) await() error {
-	if !s.busy {
+// await waits for the response in flight, if any, and takes the connection back.
+func (c *connection) await() error {
+	if !c.busy {
 		return nil
 	}
-	if err := s.up.Flush(); err != nil {
+	if err := c.up.Flush(); err != nil {
 		return err
 	}
 	select {
-	case <-s.responded:
-		s.busy = false
+	case <-c.responded:
+		c.busy = false
 		return nil
-	case <-s.gone:
+	case <-c.gone:
 		return errGone
 	}
 }
 
-func (s *session) startResponses() {
-	s.out.client = s.client
-	s.down = wire.NewStream(s.backend, &s.out)
-	s.dispatch()
-	s.responses.Go(func() {
-		defer s.hangUp()
-		defer s.survivePanic()
+func (c *connection) startResponses() {
+	c.out.client = c.client
+	c.down = wire.NewStream(c.backend, &c.out)
+	c.dispatch()
+	c.responses.Go(func() {
+		defer c.hangUp()
+		defer c.survivePanic()
 		var err error
 		for err == nil {
-			err = s.relayPacket()
+			err = c.relayPacket()
 		}
 		if !errors.Is(err, io.EOF) {
-			s.server.log.Debug("stopped relaying responses", "connection", s.id, "error", err)
+			c.server.log.Debug("stopped relaying responses", "connection", c.id, "error", err)
 		}
 	})
 }
 
-func (s *session) relayPacket() error {
-	p, err := s.down.Next(wire.ResponseHead)
+func (c *connection) relayPacket() error {
+	p, err := c.down.Next(wire.ResponseHead)
 	if err != nil {
 		return err
 	}
-	x := s.awaited.Load()
+	x := c.awaited.Load()
 	switch {
 	case x == nil:
-		return s.relayLastWords()
+		return c.relayLastWords()
 	case x.response.Endless():
-		return s.down.PassAll()
+		return c.down.PassAll()
 	case x.pretend:
 		x.response.MarkInTransaction(p)
 	}
@@ -113,34 +112,34 @@ func (s *session) relayPacket() error {
 		return err
 	}
 	if part != wire.Row {
-		s.replySeq.Store(uint32(p.Seq + 1))
-		s.uploading.Store(part == wire.FileRequest)
+		c.replySeq.Store(uint32(p.Seq + 1))
+		c.uploading.Store(part == wire.FileRequest)
 	}
 	if x.keep || x.retyper != nil {
-		err = s.divert(x, part)
+		err = c.divert(x, part)
 	} else {
-		err = s.down.Pass()
+		err = c.down.Pass()
 	}
 	if err != nil || !x.response.Done() {
 		return err
 	}
-	return s.endExchange(x)
+	return c.endExchange(x)
 }
 
 // relayLastWords passes on the error with which the server closes an idle connection. A client
 // would take it for the answer to its statement, so no statement may be applied beside it.
-func (s *session) relayLastWords() error {
-	if s.ending.Store(true); s.answering.Load() {
-		return errOutcomeUnknown
+func (c *connection) relayLastWords() error {
+	if c.ending.Store(true); c.answering.Load() {
+		return session.ErrOutcomeUnknown
 	}
-	return errors.Join(s.down.Pass(), s.down.Flush())
+	return errors.Join(c.down.Pass(), c.down.Flush())
 }
 
 // divert takes the next packet out of the relay.
-func (s *session) divert(x *exchange, part wire.Part) error {
-	out := &s.out
+func (c *connection) divert(x *exchange, part wire.Part) error {
+	out := &c.out
 	out.keeping = true
-	err := errors.Join(s.down.Pass(), s.down.Flush())
+	err := errors.Join(c.down.Pass(), c.down.Flush())
 	out.keeping = false
 	switch {
 	case err != nil:
@@ -151,7 +150,7 @@ func (s *session) divert(x *exchange, part wire.Part) error {
 		return nil
 	}
 	if out.retyped, err = x.retyper.Append(out.retyped, out.kept, part); err != nil {
-		s.server.log.Error("cannot relay a rewritten read; closing the connection", "connection", s.id, "error", err)
+		c.server.log.Error("cannot relay a rewritten read; closing the connection", "connection", c.id, "error", err)
 		return err
 	}
 	if out.kept = out.kept[:0]; len(out.retyped) >= retypedChunk {
@@ -173,49 +172,35 @@ func (o *output) flushRetyped() error {
 }
 
 // endExchange takes in what the response says before the client can act on it.
-func (s *session) endExchange(x *exchange) error {
-	s.noteStatus(&x.response)
+func (c *connection) endExchange(x *exchange) error {
+	c.noteStatus(&x.response)
 	if x.statement != nil {
-		s.forwarded(x.statement, &x.response)
+		c.forwarded(x.statement, &x.response)
 	}
 	if x.onEnd != nil {
 		x.onEnd(&x.response)
 	}
-	s.awaited.Store(nil)
-	if err := s.down.Flush(); err != nil {
+	c.awaited.Store(nil)
+	if err := c.down.Flush(); err != nil {
 		return err
 	}
 	if x.retyper != nil {
-		if err := s.out.flushRetyped(); err != nil {
+		if err := c.out.flushRetyped(); err != nil {
 			return err
 		}
 	}
 	if x.afterward != nil {
 		x.afterward(&x.response)
 	}
-	s.responded <- struct{}{}
+	c.responded <- struct{}{}
 	return nil
 }
 
-func (s *session) noteStatus(response *wire.Response) {
-	wasOpen := s.status&mysql.SERVER_STATUS_IN_TRANS != 0
-	if response.HasStatus {
-		s.status, s.transaction.maybeEnded = response.Status, false
-		if t := &s.transaction; t.maybeOpen {
-			t.maybeOpen, t.touched = false, t.touched || s.status&mysql.SERVER_STATUS_IN_TRANS != 0
+func (c *connection) noteStatus(response *wire.Response) {
+	if c.Transaction.NoteStatus(response) {
+		if c.transactionEnded(); response.ErrorCode != 0 {
+			c.forgetSettings() // so the server is asked whether it has, before anything merges
 		}
 	}
-	// An error carries no flags. This one rolls back; after another, open is the safe guess.
-	if response.ErrorCode == mysql.ER_LOCK_DEADLOCK && wasOpen {
-		s.status &^= mysql.SERVER_STATUS_IN_TRANS
-		s.transaction.maybeOpen = true
-		s.forgetSettings() // so the server is asked before anything merges
-	}
-	if code := response.ErrorCode; wasOpen && (code == mysql.ER_LOCK_WAIT_TIMEOUT || code == mysql.ER_CHECKREAD) {
-		s.transaction.maybeEnded = true
-	}
-	if wasOpen && s.status&mysql.SERVER_STATUS_IN_TRANS == 0 {
-		s.transactionEnded()
-	}
-	s.diagnostics.stale = s.diagnostics.stale || response.Warnings || response.ErrorCode != 0
+	c.diagnostics.stale = c.diagnostics.stale || response.Warnings || response.ErrorCode != 0
 }

@@ -19,54 +19,50 @@ type standIn struct {
 	original, columns [][]byte // definitions
 }
 
-// canRewrite reports whether forwardRewritten can stand in for st.
-func (s *session) canRewrite(st *statement) bool {
-	return st.whole && bytes.Equal(s.parsedUnder(st).schema, s.settings.schema)
-}
-
 // forwardRewritten is forward for other SQL with the same placeholders and the same result columns.
 // The client gets the original's column definitions and types.
-func (s *session) forwardRewritten(st *statement, sql []byte) error {
-	if !s.canRewrite(st) {
+func (c *connection) forwardRewritten(st *statement) error {
+	sql := st.Text()
+	if !c.CanRewrite() {
 		return errCannotRewrite
 	}
-	if readsLastStatement(st) {
-		sql, _ = withRowCount(sql, s.parsedUnder(st).Syntax, s.diagnostics.lastRowCount)
+	if st.ReadsLastStatement() {
+		sql, _ = withRowCount(sql, st.ParsedUnder.Syntax, c.diagnostics.lastRowCount)
 	}
-	if replaced, err := s.withGTID(st, sql); err != nil {
+	if replaced, err := c.withGTID(st, sql); err != nil {
 		return err
 	} else if replaced != nil {
 		sql = replaced
 	}
-	command, retyper, err := s.rewrittenCommand(st, sql)
+	command, retyper, err := c.rewrittenCommand(st, sql)
 	if err != nil {
 		return err
 	}
-	s.diagnostics.owed = false
-	if err := s.foresee(st); err != nil {
+	c.diagnostics.owed = false
+	if err := c.foresee(st); err != nil {
 		return err
 	}
 	kind := st.packet.Head[0]
-	if _, err := s.up.Drop(); err != nil {
+	if _, err := c.up.Drop(); err != nil {
 		return err
 	}
-	x := s.expect(kind)
+	x := c.expect(kind)
 	x.statement, x.retyper = st, retyper
-	s.dispatch()
-	return s.send(command)
+	c.dispatch()
+	return c.send(command)
 }
 
-func (s *session) rewrittenCommand(st *statement, sql []byte) ([]byte, *wire.Retyper, error) {
+func (c *connection) rewrittenCommand(st *statement, sql []byte) ([]byte, *wire.Retyper, error) {
 	known := st.prepared
 	if known == nil {
-		original, err := s.describe(string(st.sql))
+		original, err := c.describe(string(st.SQL))
 		if err != nil {
 			return nil, nil, err
 		}
-		return wire.AppendCommand(nil, mysql.COM_QUERY, string(sql), s.caps), wire.NewRetyper(false, original.PreparedColumns(), nil), nil
+		return wire.AppendCommand(nil, mysql.COM_QUERY, string(sql), c.caps), wire.NewRetyper(false, original.PreparedColumns(), nil), nil
 	}
 	if known.standIn == nil || !bytes.Equal(known.standIn.sql, sql) {
-		if err := s.prepareStandIn(known, sql); err != nil {
+		if err := c.prepareStandIn(known, sql); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -82,15 +78,15 @@ func (s *session) rewrittenCommand(st *statement, sql []byte) ([]byte, *wire.Ret
 	return wire.AppendPacket(nil, 0, payload), wire.NewRetyper(true, known.standIn.original, known.standIn.columns), nil
 }
 
-func (s *session) prepareStandIn(known *prepared, sql []byte) error {
-	if err := s.closeStandIn(known); err != nil {
+func (c *connection) prepareStandIn(known *prepared, sql []byte) error {
+	if err := c.closeStandIn(known); err != nil {
 		return err
 	}
-	original, err := s.describe(string(known.sql))
+	original, err := c.describe(string(known.sql))
 	if err != nil {
 		return err
 	}
-	rewritten, err := s.askText(mysql.COM_STMT_PREPARE, string(sql))
+	rewritten, err := c.askText(mysql.COM_STMT_PREPARE, string(sql))
 	if err != nil {
 		return err
 	}
@@ -100,11 +96,11 @@ func (s *session) prepareStandIn(known *prepared, sql []byte) error {
 	return nil
 }
 
-func (s *session) closeStandIn(known *prepared) error {
+func (c *connection) closeStandIn(known *prepared) error {
 	if known.standIn == nil {
 		return nil
 	}
 	id := known.standIn.id
 	known.standIn = nil
-	return s.send(wire.AppendClose(nil, id))
+	return c.send(wire.AppendClose(nil, id))
 }

@@ -1,104 +1,98 @@
 package proxy
 
 import (
-	"bytes"
-	"cmp"
 	"crypto/tls"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
-	"github.com/hotrow/hotrow/batcher"
 	"github.com/hotrow/hotrow/internal/backend"
-	"github.com/hotrow/hotrow/internal/bucket"
 	"github.com/hotrow/hotrow/internal/catalog"
 	"github.com/hotrow/hotrow/internal/certs"
-	"github.com/hotrow/hotrow/internal/hold"
 	"github.com/hotrow/hotrow/internal/rules"
+	"github.com/hotrow/hotrow/internal/session"
 )
 
 // ruleSet is everything that a reload replaces. It never changes once in use.
 type ruleSet struct {
-	rules                 []*rule
+	rules                 []*session.Rule
 	clientTLS, backendTLS *tls.Config
-	optsIn, holds         bool // some rule needs sight, or has transactions: merge
-}
-
-// rule is a rule in use. One that a reload leaves as it was keeps its identity.
-type rule struct {
-	*catalog.Entry
-	schema, table []byte
-	lane          *batcher.Lane
-	ledger        *hold.Ledger // of the table, whatever its rule
+	optsIn                bool // some rule gives something up
 }
 
 // Reload puts the rules and certificates of config in use. After an error the old ones stay.
 // A rule whose table cannot be read for now is no error: it starts to work when the table can.
 func (s *Server) Reload(config *rules.Config) error { return s.reload(config, false) }
 
-// reload changes nothing until all that can fail has succeeded. At start-up there are no old rules to
-// fall back on, and the application needs its database, so a rule that does not fit only forwards.
+// reload prepares, which may fail and changes nothing, and then switches, which cannot fail.
 func (s *Server) reload(config *rules.Config, starting bool) error {
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
-	previous, next := s.rules.Load(), &ruleSet{}
-	var err error
+	next, err := s.prepare(config, starting)
+	var finishers []func(switched bool)
+	for i := 0; i < len(s.modes) && err == nil; i++ {
+		var finish func(bool)
+		if finish, err = s.modes[i].Prepare(next.rules); err == nil {
+			finishers = append(finishers, finish)
+		}
+	}
+	if err == nil {
+		s.switchTo(next, config.Backend)
+	}
+	for _, finish := range finishers {
+		finish(err == nil)
+	}
+	return err
+}
+
+// prepare lets a rule that does not fit pass at start-up: there are no old ones to keep, and the application needs its database.
+func (s *Server) prepare(config *rules.Config, starting bool) (next *ruleSet, err error) {
+	next = &ruleSet{}
 	if next.clientTLS, err = certs.ForClients(config.TLS, s.config.StateDir, s.log); err != nil {
-		return err
+		return nil, err
 	}
 	if next.backendTLS, err = certs.ForBackend(config.Backend.TLS); err != nil {
-		return err
+		return nil, err
 	}
 	trial := backend.NewPool(config.Backend, next.backendTLS, 1)
 	defer trial.CloseIdle()
 	for i := range config.Rules {
-		r := s.ruleFor(&config.Rules[i], previous)
-		if !starting && !slices.Contains(previous.rules, r) {
+		r := s.ruleFor(&config.Rules[i])
+		if !starting && r.Lane == nil {
 			if err := catalog.Fits(r.Rule, trial); err != nil {
-				return err
+				return nil, err
 			}
 		}
-		next.rules = append(next.rules, r)
-		next.optsIn, next.holds = next.optsIn || r.Rule.NeedsSight(), next.holds || r.Rule.MergeTransactions
+		next.rules, next.optsIn = append(next.rules, r), next.optsIn || r.Rule.NeedsSight()
 	}
-	release, err := s.prepareBuckets(previous, next)
-	defer release()
-	if err = cmp.Or(err, s.adoptBehind(next)); err != nil {
-		return err
-	}
-
-	s.pool.Use(config.Backend, next.backendTLS)
-	s.adoptBuckets(next)
-	for _, r := range next.missingFrom(previous) {
-		_ = r.Load() // it logs what is wrong
-		r.lane = s.batcher.Lane(r.Entry, bucket.Detour{Manager: s.buckets, Schema: r.Rule.Schema, Table: r.Rule.Table})
-	}
-	s.rules.Store(next)
-	for _, r := range previous.missingFrom(next) {
-		r.lane.Hurry(true)
-	}
-	s.retireBehind(next)
-	return nil
+	return next, nil
 }
 
-func (s *Server) ruleFor(wanted *rules.Rule, previous *ruleSet) *rule {
-	ledger := new(hold.Ledger)
-	for _, r := range previous.rules {
+func (s *Server) ruleFor(wanted *rules.Rule) *session.Rule {
+	for _, r := range s.rules.Load().rules {
 		moved := *r.Rule
 		moved.At, moved.ColumnsAt, moved.KeysAt = wanted.At, wanted.ColumnsAt, wanted.KeysAt
 		if reflect.DeepEqual(&moved, wanted) {
 			return r
 		}
-		if moved.Name() == wanted.Name() {
-			ledger = r.ledger
-		}
 	}
-	return &rule{Entry: catalog.NewEntry(wanted, s.pool, s.metrics, s.log), schema: []byte(wanted.Schema), table: []byte(wanted.Table), ledger: ledger}
+	return &session.Rule{Entry: catalog.NewEntry(wanted, s.pool, s.metrics, s.log)}
 }
 
-// missingFrom returns the rules that other does not have.
-func (set *ruleSet) missingFrom(other *ruleSet) []*rule {
-	return slices.DeleteFunc(slices.Clone(set.rules), func(r *rule) bool { return slices.Contains(other.rules, r) })
+func (s *Server) switchTo(next *ruleSet, account rules.Backend) {
+	s.pool.Use(account, next.backendTLS)
+	for _, r := range next.rules {
+		if r.Lane == nil {
+			_ = r.Load() // it logs what is wrong
+			r.Lane = s.batcher.Lane(r.Entry, r.Detour)
+		}
+	}
+	for _, r := range s.rules.Swap(next).rules {
+		if !slices.Contains(next.rules, r) {
+			r.Lane.Hurry(true)
+		}
+	}
 }
 
 // names reports whether some rule has a table of that name, in any schema or case, and whether
@@ -106,18 +100,17 @@ func (set *ruleSet) missingFrom(other *ruleSet) []*rule {
 func (set *ruleSet) names(table []byte) (named, plain bool) {
 	plain = true
 	for _, r := range set.rules {
-		if len(r.table) == len(table) && bytes.EqualFold(r.table, table) {
-			named = true
-			plain = plain && r.Rule.Ack == rules.AckCommit && r.Rule.Buckets == 0 && !r.Rule.MergeTransactions
+		if len(r.Rule.Table) == len(table) && strings.EqualFold(r.Rule.Table, string(table)) {
+			named, plain = true, plain && !r.Rule.OptsIn()
 		}
 	}
 	return named, plain
 }
 
-func (set *ruleSet) find(schema, table []byte, foldCase bool) *rule {
+func (set *ruleSet) find(schema, table []byte, foldCase bool) *session.Rule {
 	for _, r := range set.rules {
-		if bytes.Equal(r.table, table) && bytes.Equal(r.schema, schema) ||
-			foldCase && bytes.EqualFold(r.table, table) && bytes.EqualFold(r.schema, schema) {
+		if r.Rule.Table == string(table) && r.Rule.Schema == string(schema) ||
+			foldCase && strings.EqualFold(r.Rule.Table, string(table)) && strings.EqualFold(r.Rule.Schema, string(schema)) {
 			return r
 		}
 	}
@@ -132,13 +125,13 @@ func (set *ruleSet) invalidate() {
 
 func (set *ruleSet) hurry(final bool) {
 	for _, r := range set.rules {
-		r.lane.Hurry(final)
+		r.Lane.Hurry(final)
 	}
 }
 
 func (set *ruleSet) backlog() (total int, oldest time.Time) {
 	for _, r := range set.rules {
-		rows, since := r.lane.Backlog()
+		rows, since := r.Lane.Backlog()
 		if total += rows; rows > 0 && (oldest.IsZero() || since.Before(oldest)) {
 			oldest = since
 		}

@@ -1,6 +1,6 @@
 // Package proxy relays MySQL client connections and hands their hot updates to the batcher.
 //
-// To follow one UPDATE, read session.go, statement.go, recognise.go and merge.go, in that order.
+// To follow one UPDATE, read connection.go, statement.go, recognise.go and merge.go, in that order.
 package proxy
 
 import (
@@ -16,12 +16,11 @@ import (
 
 	"github.com/hotrow/hotrow/batcher"
 	"github.com/hotrow/hotrow/internal/backend"
-	"github.com/hotrow/hotrow/internal/bucket"
 	"github.com/hotrow/hotrow/internal/catalog"
-	"github.com/hotrow/hotrow/internal/certs"
 	"github.com/hotrow/hotrow/internal/hotspot"
 	"github.com/hotrow/hotrow/internal/metrics"
 	"github.com/hotrow/hotrow/internal/rules"
+	"github.com/hotrow/hotrow/internal/session"
 	"github.com/hotrow/hotrow/internal/socket"
 	"github.com/hotrow/hotrow/rewrite"
 )
@@ -44,9 +43,10 @@ type Server struct {
 
 	lacksSnapshotIsolation atomic.Bool // the server has no such variable
 
-	behind  behindServer
-	buckets *bucket.Manager
-	tracker *hotspot.Tracker
+	starters []session.Starter
+	modes    []session.Mode
+	address  atomic.Pointer[string]
+	tracker  *hotspot.Tracker
 
 	rules     atomic.Pointer[ruleSet]
 	reloading sync.Mutex
@@ -54,8 +54,8 @@ type Server struct {
 	stopping  atomic.Bool
 	running   sync.WaitGroup
 
-	mu       sync.Mutex
-	sessions map[*session]uint32 // to the connection id, once the server has given one
+	mu          sync.Mutex
+	connections map[*connection]uint32 // to the connection id, once the server has given one
 }
 
 // New returns a Server that has neither connected nor started to listen.
@@ -63,19 +63,25 @@ func New(config *rules.Config, m *metrics.Metrics, log *slog.Logger) (*Server, e
 	if err := checkNetworks(config, log); err != nil {
 		return nil, err
 	}
-	backendTLS, err := certs.ForBackend(config.Backend.TLS)
+	pool, err := backend.Open(config.Backend, config.Limits.BackendConnections)
 	if err != nil {
 		return nil, err
 	}
-	pool := backend.NewPool(config.Backend, backendTLS, config.Limits.BackendConnections)
 	s := &Server{
 		config: config, log: log, metrics: m, pool: pool, graph: catalog.NewGraph(pool),
-		batcher: batcher.New(pool, config.Limits, log), sessions: map[*session]uint32{},
+		batcher: batcher.New(pool, config.Limits, log), connections: map[*connection]uint32{},
 	}
 	s.rules.Store(&ruleSet{})
+	s.address.Store(&config.Listen)
 	m.WatchBacklog(func() (int, time.Time) { return s.rules.Load().backlog() })
 	return s, nil
 }
+
+// Use gives the Server its modes, in the order in which they are asked. Call it before Serve.
+func (s *Server) Use(modes ...session.Starter) { s.starters = append(s.starters, modes...) }
+
+// Address is where the Server takes clients, once it is Ready.
+func (s *Server) Address() string { return *s.address.Load() }
 
 // Ready reports whether the Server takes clients.
 func (s *Server) Ready() bool { return s.ready.Load() }
@@ -84,12 +90,15 @@ func (s *Server) Ready() bool { return s.ready.Load() }
 func (s *Server) Serve(ctx context.Context) (err error) {
 	defer s.pool.CloseIdle()
 	defer s.graph.Close()
-	if err := s.startBehind(ctx); err != nil {
-		return err
+	env := session.Env{Config: s.config, Pool: s.pool, Graph: s.graph, Metrics: s.metrics, Log: s.log, Drain: s.Drain}
+	for _, start := range s.starters {
+		mode, startErr := start(ctx, env)
+		if startErr != nil {
+			return startErr
+		}
+		s.modes = append(s.modes, mode)
+		defer func() { err = errors.Join(err, mode.Close()) }()
 	}
-	defer func() { err = errors.Join(err, s.closeBehind()) }()
-	s.buckets = bucket.NewManager(s.pool, s.log)
-	defer func() { err = errors.Join(err, s.closeBuckets()) }()
 	if err := s.reload(s.config, true); err != nil {
 		return err
 	}
@@ -101,17 +110,25 @@ func (s *Server) Serve(ctx context.Context) (err error) {
 		s.ready.Store(false)
 		_ = listener.Close()
 	})
-	s.log.Info("listening", "address", s.config.Listen, "backend", s.config.Backend.Address, "rules", len(s.config.Rules))
+	address := listener.Addr().String()
+	s.address.Store(&address)
+	s.log.Info("listening", "address", address, "backend", s.config.Backend.Address, "rules", len(s.config.Rules))
 	s.ready.Store(ctx.Err() == nil)
 	s.accept(listener)
-	s.endSessions()
+	s.endConnections()
 	return nil
 }
 
 // Drain flushes everything that is pending, and waits for it.
-func (s *Server) Drain(ctx context.Context) error {
+func (s *Server) Drain(ctx context.Context) (err error) {
+	if !s.Ready() {
+		return errors.New("hotrow is starting or stopping")
+	}
 	s.rules.Load().hurry(false)
-	return errors.Join(s.drainBehind(ctx), s.drainBuckets(ctx))
+	for _, mode := range s.modes {
+		err = errors.Join(err, mode.Drain(ctx))
+	}
+	return err
 }
 
 func (s *Server) accept(listener net.Listener) {
@@ -125,71 +142,71 @@ func (s *Server) accept(listener net.Listener) {
 			time.Sleep(acceptRetry)
 			continue
 		}
-		session := newSession(s, socket.Quick(client))
-		if !s.admit(session) {
-			session.refuse(mysql.ER_CON_COUNT_ERROR, "Too many connections (hotrow's limits.connections)")
+		c := newConnection(s, socket.Quick(client))
+		if !s.admit(c) {
+			c.refuse(mysql.ER_CON_COUNT_ERROR, "Too many connections (hotrow's limits.connections)")
 			_ = client.Close()
 			continue
 		}
 		s.running.Go(func() {
-			defer s.dismiss(session)
-			session.run()
+			defer s.dismiss(c)
+			c.run()
 		})
 	}
 }
 
-func (s *Server) admit(session *session) bool {
+func (s *Server) admit(c *connection) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.sessions) >= s.config.Limits.Connections {
+	if len(s.connections) >= s.config.Limits.Connections {
 		return false
 	}
-	s.sessions[session] = 0
+	s.connections[c] = 0
 	s.metrics.Connections.Inc()
 	return true
 }
 
-func (s *Server) identify(session *session, connectionID uint32) {
+func (s *Server) identify(c *connection, connectionID uint32) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.sessions[session] = connectionID
+	s.connections[c] = connectionID
 }
 
-func (s *Server) dismiss(session *session) {
+func (s *Server) dismiss(c *connection) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.sessions, session)
+	delete(s.connections, c)
 	s.metrics.Connections.Dec()
 }
 
 // interrupt ends the wait of a statement that the server, which sees its connection idle, cannot.
 func (s *Server) interrupt(connectionID uint32) {
-	s.eachSession(func(session *session, id uint32) {
+	s.eachConnection(func(c *connection, id uint32) {
 		if id == connectionID {
 			select {
-			case session.interrupted <- struct{}{}:
+			case c.interrupted <- struct{}{}:
 			default:
 			}
 		}
 	})
 }
 
-func (s *Server) eachSession(visit func(*session, uint32)) {
+func (s *Server) eachConnection(visit func(*connection, uint32)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for session, id := range s.sessions {
-		visit(session, id)
+	for c, id := range s.connections {
+		visit(c, id)
 	}
 }
 
-func (s *Server) endSessions() {
+func (s *Server) endConnections() {
 	s.log.Info("draining")
 	s.stopping.Store(true)
 	s.rules.Load().hurry(true)
-	s.eachSession(func(session *session, _ uint32) { session.wake() })
+	s.eachConnection(func(c *connection, _ uint32) { c.wake() })
 	cutOff := time.AfterFunc(shutdownGrace, func() {
 		s.log.Warn("closing connections that are still busy")
-		s.eachSession(func(session *session, _ uint32) { session.hangUp() })
+		s.eachConnection(func(c *connection, _ uint32) { c.hangUp() })
 	})
 	defer cutOff.Stop()
 	s.running.Wait()

@@ -12,36 +12,15 @@ import (
 
 	"github.com/hotrow/hotrow/internal/backend"
 	"github.com/hotrow/hotrow/internal/schema"
+	"github.com/hotrow/hotrow/internal/session"
 	"github.com/hotrow/hotrow/internal/sqltext"
 	"github.com/hotrow/hotrow/rewrite"
 )
 
-// settings are the state of the client's session that bears on merging. hotrow never works
-// them out from SQL text. It asks the server, when they matter and may have changed.
-type settings struct {
-	rewrite.Settings
-	current bool // otherwise all of this is a guess
-
-	schema   []byte
-	foldCase bool // table names are not case-sensitive
-	server   string
-	obstacle rewrite.Reason // keeps every statement from merging
-
-	lockWait, idleTimeout time.Duration
-	plainCommit           bool // COMMIT neither chains nor disconnects
-	rollbackOnTimeout     bool
-	checksSnapshot        bool // innodb_snapshot_isolation
-
-	mayPinClock bool
-	// oneShot means that SET TRANSACTION may be waiting for the next statement that uses a table.
-	// No query shows that, and a hidden one would use it up.
-	oneShot bool
-}
-
-// dialect stands for a stretch of the session in which SQL text keeps its meaning.
+// epoch is a stretch of the session in which SQL text keeps its meaning.
 // Prepared statements keep the meaning that they had then.
-type dialect struct {
-	settings *settings // nil if they were never read
+type epoch struct {
+	settings *session.Settings // nil if they were never read
 	used     bool
 }
 
@@ -61,6 +40,7 @@ const (
 	clockCell
 	rollbackCell
 	snapshotCell
+	isolationCell
 	settingsCells
 )
 
@@ -69,11 +49,11 @@ const snapshotIsolation = "@@innodb_snapshot_isolation+0"
 var (
 	mysqlSettingsSQL = settingsSQL("@@gtid_next='AUTOMATIC'",
 		"@@session_track_gtids='OFF' AND @@session_track_transaction_info='OFF' AND "+
-			"LOCATE('statement_id',@@session_track_system_variables)+LOCATE('*',@@session_track_system_variables)=0", "0")
+			"LOCATE('statement_id',@@session_track_system_variables)+LOCATE('*',@@session_track_system_variables)=0", "0", "@@transaction_isolation")
 	mariaDBSettingsSQL = settingsSQL("@@max_statement_time=0 AND NOT @@skip_replication AND @@gtid_seq_no=0 AND "+
 		"@@gtid_domain_id=@@global.gtid_domain_id AND @@server_id=@@global.server_id",
 		"@@session_track_transaction_info='OFF' AND LOCATE('last_gtid',@@session_track_system_variables)+"+
-			"LOCATE('*',@@session_track_system_variables)=0", snapshotIsolation)
+			"LOCATE('*',@@session_track_system_variables)=0", snapshotIsolation, "@@tx_isolation")
 	olderMariaDBSettingsSQL = strings.Replace(mariaDBSettingsSQL, snapshotIsolation, "0", 1)
 
 	// Under any other mode the server may read or compute a statement otherwise than hotrow does.
@@ -83,14 +63,14 @@ var (
 		REAL_AS_FLOAT SIMULTANEOUS_ASSIGNMENT STRICT_ALL_TABLES STRICT_TRANS_TABLES TRADITIONAL`)
 )
 
-func settingsSQL(ordinary, untracked, checksSnapshot string) string {
+func settingsSQL(ordinary, untracked, checksSnapshot, isolation string) string {
 	cells := [settingsCells]string{
 		schemaCell: "DATABASE()", sqlModeCell: "@@sql_mode", zoneCell: "@@time_zone", clockCell: "@@timestamp",
 		charsetCell:  "IF(@@character_set_client=@@character_set_connection,@@character_set_client,NULL)",
 		lockWaitCell: "@@innodb_lock_wait_timeout", idleTimeoutCell: "@@wait_timeout",
 		foldCaseCell: "@@lower_case_table_names<>0", serverCell: backend.ServerIdentitySQL,
 		plainCommitCell: "@@completion_type='NO_CHAIN'", untrackedCell: untracked,
-		rollbackCell: "@@innodb_rollback_on_timeout+0", snapshotCell: checksSnapshot,
+		rollbackCell: "@@innodb_rollback_on_timeout+0", snapshotCell: checksSnapshot, isolationCell: isolation,
 		ordinaryCell: "@@sql_log_bin AND @@binlog_format=@@global.binlog_format AND @@lc_messages='en_US' AND " +
 			"@@innodb_lock_wait_timeout>0 AND @@sql_auto_is_null=0 AND " + ordinary,
 	}
@@ -98,39 +78,41 @@ func settingsSQL(ordinary, untracked, checksSnapshot string) string {
 	return "SELECT CAST(" + strings.Join(cells[:], " AS BINARY),CAST(") + " AS BINARY) LIMIT 1"
 }
 
-// readSettings makes the settings current. If the server will not tell, they hold an obstacle.
-func (s *session) readSettings() error {
-	if s.settings.current {
+// ReadSettings is part of session.Conn. If the server will not tell, they hold an obstacle.
+func (c *connection) ReadSettings() error {
+	if c.Settings.Current {
 		return nil
 	}
 	sql := mysqlSettingsSQL
-	if s.mariaDB {
+	if c.MariaDB {
 		sql = mariaDBSettingsSQL
 	}
-	if s.mariaDB && s.server.lacksSnapshotIsolation.Load() {
+	if c.MariaDB && c.server.lacksSnapshotIsolation.Load() {
 		sql = olderMariaDBSettingsSQL
 	}
-	rows, err := s.queryRows(sql)
+	result, err := c.Query(sql)
+	rows := result.Rows
 	if sql == mariaDBSettingsSQL && backend.ErrorCode(err) == mysql.ER_UNKNOWN_SYSTEM_VARIABLE {
-		s.server.lacksSnapshotIsolation.Store(true)
-		return s.readSettings()
+		c.server.lacksSnapshotIsolation.Store(true)
+		return c.ReadSettings()
 	}
-	if err := unlessRefused(err); err != nil {
+	if err := session.UnlessRefused(err); err != nil {
 		return err
 	}
 	if len(rows) != 1 || len(rows[0]) != settingsCells {
-		s.settings.current, s.settings.obstacle = true, reasonSession
+		c.Settings.Current, c.Settings.Obstacle = true, reasonSession
 		return nil
 	}
-	s.settings.read(rows[0], s.caps.Has(mysql.CLIENT_SESSION_TRACK))
-	if s.dialect.settings == nil {
-		frozen := s.settings
-		s.dialect.settings = &frozen
+	c.takeSettings(rows[0])
+	if c.epoch.settings == nil {
+		frozen := c.Settings
+		c.epoch.settings = &frozen
 	}
-	return s.checkClock(rows[0][clockCell])
+	return c.checkClock(rows[0][clockCell])
 }
 
-func (set *settings) read(row [][]byte, tracksState bool) {
+func (c *connection) takeSettings(row [][]byte) {
+	set, tracksState := &c.Settings, c.caps.Has(mysql.CLIENT_SESSION_TRACK)
 	isOn := func(cell int) bool { return string(row[cell]) == "1" }
 	seconds := func(cell int) time.Duration {
 		n, _ := strconv.Atoi(string(row[cell]))
@@ -143,89 +125,78 @@ func (set *settings) read(row [][]byte, tracksState bool) {
 	if set.Binary = string(row[charsetCell]) == "binary"; set.Binary {
 		set.Repertoire = schema.ASCII
 	}
-	set.rollbackOnTimeout, set.checksSnapshot = isOn(rollbackCell), isOn(snapshotCell)
-	set.current, set.schema, set.server = true, bytes.Clone(row[schemaCell]), string(row[serverCell])
-	set.foldCase, set.plainCommit = isOn(foldCaseCell), isOn(plainCommitCell)
-	set.lockWait, set.idleTimeout = seconds(lockWaitCell), seconds(idleTimeoutCell)
+	set.RollbackOnTimeout, set.ChecksSnapshot = isOn(rollbackCell), isOn(snapshotCell)
+	set.Current, set.Schema, set.Server = true, string(row[schemaCell]), string(row[serverCell])
+	set.Isolation = session.IsolationIn(row[isolationCell])
+	set.FoldCase, set.PlainCommit = isOn(foldCaseCell), isOn(plainCommitCell)
+	set.LockWait, set.IdleTimeout = seconds(lockWaitCell), seconds(idleTimeoutCell)
 	switch {
 	case slices.ContainsFunc(modes, func(mode string) bool { return !slices.Contains(harmlessModes, mode) }):
-		set.obstacle = reasonSQLMode
+		set.Obstacle = session.ReasonSQLMode
 	case set.Repertoire == schema.NoCharacters:
-		set.obstacle = reasonCharset
+		set.Obstacle = session.ReasonCharset
 	case !isOn(ordinaryCell) || tracksState && !isOn(untrackedCell):
-		set.obstacle = reasonSession
+		set.Obstacle = reasonSession
 	default:
-		set.obstacle = ""
+		set.Obstacle = ""
 	}
 }
 
 // checkClock finds out whether SET timestamp has stopped the session's clock.
-func (s *session) checkClock(before []byte) error {
-	if !s.settings.mayPinClock {
+func (c *connection) checkClock(before []byte) error {
+	if !c.mayPinClock {
 		return nil
 	}
-	rows, err := s.queryRows("SELECT CAST(@@timestamp AS BINARY) LIMIT 1")
-	if s.settings.mayPinClock = len(rows) != 1 || bytes.Equal(rows[0][0], before); s.settings.mayPinClock {
-		s.settings.obstacle = reasonSession
+	result, err := c.Query("SELECT CAST(@@timestamp AS BINARY) LIMIT 1")
+	rows := result.Rows
+	if c.mayPinClock = len(rows) != 1 || bytes.Equal(rows[0][0], before); c.mayPinClock {
+		c.Settings.Obstacle = reasonSession
 	}
-	return unlessRefused(err)
+	return session.UnlessRefused(err)
 }
 
-// unlessRefused drops the server's refusal of a hidden query, unless the client's
-// own statement would have met the same end.
-func unlessRefused(err error) error {
-	var refusal *mysql.MyError
-	if errors.As(err, &refusal) && refusal.Code != mysql.ER_QUERY_INTERRUPTED && refusal.Code != mysql.ER_LOCK_WAIT_TIMEOUT &&
-		refusal.Code != mysql.ER_LOCK_DEADLOCK {
-		return nil
-	}
-	return err
-}
-
-func (set *settings) pingInterval() time.Duration {
-	if set.idleTimeout == 0 {
-		return time.Minute
-	}
-	return set.idleTimeout / 10
-}
-
-func (s *session) forgetSettings() {
-	s.settings.current, s.transaction.lastMerged = false, false
-	s.proofs.forget()
+func (c *connection) forgetSettings() {
+	c.Settings.Current = false
+	c.proofs.forget()
 }
 
 // foreseeSettings notes what a statement that can change any setting may do, going by its words.
-func (s *session) foreseeSettings(st *statement) error {
-	unknown := st.Verb == sqltext.Opaque || !st.whole
+func (c *connection) foreseeSettings(st *statement) error {
+	unknown := st.Verb == sqltext.Opaque || !st.Whole
 	mentions := func(words ...string) bool {
-		return unknown || slices.ContainsFunc(words, func(word string) bool { return sqltext.Mentions(st.sql, word) })
+		return unknown || slices.ContainsFunc(words, func(word string) bool { return st.Mentions(word) })
 	}
-	if mentions("USE", "SQL_MODE", "NAMES", "CHAR", "COLLATION") {
-		if readsLastStatement(st) { // which asking would change
-			s.dialect = &dialect{}
-		} else if err := s.endDialect(); err != nil {
+	if st.Mentions("ISOLATION") && c.Transaction.OnServer() && st.rules.optsIn { // the transaction keeps the level that it began with
+		if _, err := (session.Client{Conn: c, State: &c.State}).Isolation(); err != nil {
 			return err
 		}
 	}
-	s.forgetSettings()
-	s.settings.mayPinClock = s.settings.mayPinClock || mentions("TIMESTAMP")
-	l := sqltext.NewLexer(st.sql, sqltext.Syntax{})
+	if mentions("USE", "SQL_MODE", "NAMES", "CHAR", "COLLATION") {
+		if st.ReadsLastStatement() { // which asking would change
+			c.epoch = &epoch{}
+		} else if err := c.endEpoch(); err != nil {
+			return err
+		}
+	}
+	c.forgetSettings()
+	c.mayPinClock = c.mayPinClock || mentions("TIMESTAMP")
+	l := sqltext.NewLexer(st.SQL, sqltext.Syntax{})
 	first, second := l.Next(), l.Next()
-	forSession := st.Verb == sqltext.Configure && second.Is("SESSION") && !mayHoldSeveral(st)
-	s.settings.oneShot = s.settings.oneShot || mentions("TRANSACTION", "TX_") && !forSession
+	forSession := st.Verb == sqltext.Configure && second.Is("SESSION") && !st.Several
+	c.Transaction.OneShot = c.Transaction.OneShot || mentions("TRANSACTION", "TX_") && !forSession
 	if first.Is("USE") {
-		s.settings.schema = bytes.Clone(second.Name())
+		c.Settings.Schema = string(second.Name())
 	}
 	return nil
 }
 
-// endDialect is called before SQL text may change its meaning.
-func (s *session) endDialect() error {
-	if s.dialect.used && s.dialect.settings == nil && len(s.server.rules.Load().rules) > 0 {
-		if err := s.readSettings(); !errors.As(err, new(*mysql.MyError)) && err != nil {
+// endEpoch is called before SQL text may change its meaning.
+func (c *connection) endEpoch() error {
+	if c.epoch.used && c.epoch.settings == nil && len(c.server.rules.Load().rules) > 0 {
+		if err := c.ReadSettings(); !errors.As(err, new(*mysql.MyError)) && err != nil {
 			return err
 		}
 	}
-	s.dialect = &dialect{}
+	c.epoch = &epoch{}
 	return nil
 }

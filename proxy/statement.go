@@ -7,137 +7,136 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"github.com/hotrow/hotrow/batcher"
+	"github.com/hotrow/hotrow/internal/backend"
+	"github.com/hotrow/hotrow/internal/session"
 	"github.com/hotrow/hotrow/internal/sqltext"
 	"github.com/hotrow/hotrow/internal/wire"
 	"github.com/hotrow/hotrow/rewrite"
 )
 
-// statement is a COM_QUERY or COM_STMT_EXECUTE on its way through hotrow.
-// What aliases the packet, sql and Summary's names included, is gone once it is answered or forwarded.
+// statement is a session.Statement with what only the proxy needs of it.
 type statement struct {
-	packet wire.Packet
-	sql    []byte // for an execution, as prepared; nil if unknown
-	whole  bool   // hotrow has all of its text and values
-	sqltext.Summary
+	session.Statement
+	packet   wire.Packet
 	prepared *prepared // nil for text, and for a statement that is not tracked
 	execute  wire.Execute
 	rules    *ruleSet
 
-	// Set by recognise, for an UPDATE or INSERT of a ruled table.
-	rule     *rule
-	started  time.Time
+	started  time.Time // once it is recognised or waits
+	waited   bool
 	template *rewrite.Template
-	update   *rewrite.Update // nil unless it names one ruled row
-	reason   rewrite.Reason  // why it does not merge
+	reached  bool            // connection.reach is its own
+	passing  *batcher.Ticket // its turn on the row, to be given up when it ends
 
-	reached bool // session.reach is its own
-	outcome outcome
-	passing *batcher.Ticket // its turn on the row, to be given up when it ends
-	effects effects
+	altersTables, mayDefine bool // a view, a trigger or a routine
 
-	// A replayed statement was answered earlier. It runs for real now, and the reply goes to replay.
-	replayed bool
-	replay   []byte
+	replay *wire.Transcript // the reply to a deferred one, which its client does not get
 }
 
-// outcome is the label under which a statement is counted.
-type outcome string
-
-const (
-	outcomeForwarded outcome = "forwarded"
-	outcomeQueued    outcome = "queued"
-	outcomeMerged    outcome = "merged"
-	outcomeBucketed  outcome = "bucketed"
-	// A held update is counted when it runs, and the words around it not at all.
-	outcomeHeld outcome = "held"
-)
-
-func (s *session) newStatement(p wire.Packet) *statement {
-	s.statement = statement{packet: p, rules: s.server.rules.Load(), outcome: outcomeForwarded}
-	return &s.statement
+func (c *connection) newStatement(p wire.Packet) *statement {
+	c.statement = statement{packet: p, rules: c.server.rules.Load()}
+	c.statement.Outcome, c.statement.ParsedUnder = session.Forwarded, &c.Settings
+	c.take(&c.statement)
+	return c.inHand
 }
+
+func (c *connection) take(st *statement) { c.inHand, c.Statement = st, &st.Statement }
 
 // runStatement answers or forwards st. Any step may fail it by returning a *mysql.MyError.
-func (s *session) runStatement(st *statement) error {
-	s.answering.Store(true)
-	defer s.answering.Store(false)
-	s.giveUpAt = time.Time{}
-	done, err := false, s.settleStatus(st)
+func (c *connection) runStatement(st *statement) error {
+	c.answering.Store(true)
+	defer c.answering.Store(false)
+	done, err := false, c.settleStatus(st)
 	if err == nil {
-		done, err = s.continueTransaction(st)
+		done, err = c.askModes(session.Handler.Arrived)
 	}
 	if !done && err == nil {
-		s.observeStart(st)
-		if err = s.recognise(st); err == nil {
-			done, err = s.hold(st)
+		c.observeStart(st)
+		if err = c.recognise(st); err == nil {
+			err = c.route(st)
 		}
 	}
-	if !done && err == nil {
-		err = s.route(st)
-	}
-	return s.failIfRefused(st, err)
+	return c.failIfRefused(st, err)
 }
 
-func (s *session) route(st *statement) error {
-	if err := s.awaitPromises(st); err != nil {
+func (c *connection) route(st *statement) error {
+	c.Transaction.Foresee(&st.Statement)
+	if done, err := c.askModes(session.Handler.Before); done || err != nil {
 		return err
 	}
-	if done, err := s.writeBehind(st); done || err != nil {
-		return err
+	if st.Rule == nil {
+		return c.forward(st)
 	}
-	if err := s.holdBuckets(st); err != nil {
-		return err
-	}
-	if st.rule == nil {
-		return s.forward(st)
-	}
-	return s.mergeOrForward(st)
+	return c.mergeOrForward(st)
 }
 
-func (s *session) failIfRefused(st *statement, err error) error {
+func (c *connection) askModes(step func(session.Handler) (bool, error)) (done bool, err error) {
+	for i := 0; i < len(c.handlers) && !done && err == nil; i++ {
+		done, err = step(c.handlers[i])
+	}
+	return done, err
+}
+
+// FlushModes is part of session.Conn.
+func (c *connection) FlushModes(u *rewrite.Update) (latest string, err error) {
+	_, err = c.askModes(func(h session.Handler) (bool, error) {
+		gtid, err := h.Flush(u)
+		latest = backend.LaterGTID(latest, gtid)
+		return false, err
+	})
+	return latest, err
+}
+
+// settleStatus asks whether an error has ended the transaction, since an error carries no flags.
+func (c *connection) settleStatus(st *statement) error {
+	if !c.Transaction.MaybeEnded || st.Verb == sqltext.Inspect || st.ReadsLastStatement() || len(st.rules.rules) == 0 {
+		return nil
+	}
+	return c.ping()
+}
+
+func (c *connection) failIfRefused(st *statement, err error) error {
 	if err == nil {
 		return nil
 	}
 	if refusal := (*mysql.MyError)(nil); errors.As(err, &refusal) {
-		return s.fail(st, refusal)
+		return c.fail(st, refusal)
 	}
 	return err
 }
 
-// count runs once for each statement, before its client has the reply.
-func (s *session) count(st *statement) {
-	if st.outcome == outcomeHeld {
-		return
+// ended runs when a statement has its reply, whoever gave it, on whichever goroutine has the connection.
+func (c *connection) ended(st *statement, errorCode uint16) {
+	st.leaveRow(errorCode == mysql.ER_LOCK_WAIT_TIMEOUT)
+	switch {
+	case st.Outcome == session.Uncounted:
+	case st.Rule == nil:
+		c.server.metrics.Unruled.Inc()
+	default:
+		st.Rule.Metrics.Count(string(st.Outcome), string(st.Reason))
 	}
-	if st.rule == nil {
-		s.server.metrics.Unruled.Inc()
-		return
+	if st.GTID == session.PendingGTID {
+		c.diagnostics.gtidPending = c.MariaDB
+	} else if st.GTID != "" {
+		c.diagnostics.gtid = st.GTID
 	}
-	switch m := st.rule.Metrics; st.outcome {
-	case outcomeMerged:
-		m.Merged.Inc()
-	case outcomeBucketed:
-		m.Bucketed.Inc()
-	case outcomeQueued:
-		m.Queued.Inc()
-		m.NotMerged(string(st.reason))
-	case outcomeForwarded:
-		m.Forwarded.Inc()
-		m.NotMerged(string(st.reason))
+	for _, h := range c.handlers {
+		h.Ended(errorCode)
 	}
+	if !c.Transaction.EndStatement(errorCode) {
+		c.transactionEnded()
+	}
+	if st.Verb == sqltext.Opaque && !st.reached {
+		clear(c.dynamic)
+	}
+	c.observeEnd(st)
 }
 
-// ended runs when a statement has its reply, whoever gave it, on whichever goroutine has the session.
-func (s *session) ended(st *statement, errorCode uint16) {
-	st.leaveRow(errorCode == mysql.ER_LOCK_WAIT_TIMEOUT)
-	s.count(st)
-	s.behindEnded(st, errorCode)
-	s.bucketsEnded(st, errorCode)
-	s.holdsEnded(st, errorCode)
-	if st.Verb == sqltext.Opaque && !st.reached {
-		clear(s.dynamic)
+func (c *connection) transactionEnded() {
+	c.Transaction.End()
+	for _, h := range c.handlers {
+		h.TransactionEnded()
 	}
-	s.observeEnd(st)
 }
 
 func (st *statement) leaveRow(lockTimedOut bool) {

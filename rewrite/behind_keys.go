@@ -40,7 +40,7 @@ func (t *Template) KeysRead(refs *References, values []value.Value, client schem
 		if c.key = nil; c.findKey(pairs) == nil || isZoned(c.key) {
 			return Keys{}
 		}
-		where := keyText(c.key, values, client, false)
+		where := string(appendKey(nil, c.key, values, client))
 		if where == "" {
 			return Keys{}
 		}
@@ -49,15 +49,6 @@ func (t *Template) KeysRead(refs *References, values []value.Value, client schem
 	slices.Sort(keys.Wheres)
 	keys.Wheres = slices.Compact(keys.Wheres)
 	return keys
-}
-
-func (t *Template) parsed() *tree {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.tree == nil {
-		t.tree = parse(t.Shape)
-	}
-	return t.tree
 }
 
 func (c *compiler) findAlias(node ast.ResultSetNode) bool {

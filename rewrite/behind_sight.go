@@ -67,33 +67,6 @@ func quotedList(columns []*schema.Column) string {
 	return strings.Join(names, ",")
 }
 
-// IdentityOf returns the one condition that stands for a row however a client finds it: its first
-// key as stored, in the form of Update.Where. It is empty for a row that is never written behind.
-func IdentityOf(table *schema.Table, cells [][]byte) string {
-	key := make([]columnValue, len(table.Keys[0]))
-	for i, column := range table.Keys[0] {
-		key[i] = columnValue{column, operand{keyword: value.Value{Kind: value.BoundText, Data: cells[i]}}}
-	}
-	return keyText(key, nil, schema.Unicode, true)
-}
-
-// keyText returns a key in the form of Update.Where, or "" if a value has no exact form.
-func keyText(key []columnValue, values []value.Value, client schema.Repertoire, stored bool) string {
-	var where []byte
-	for i := range key {
-		if i > 0 {
-			where = append(where, " AND "...)
-		}
-		a := key[i].in(values)
-		a.listed = stored
-		var ok bool
-		if where, ok = appendLiteral(append(where, key[i].column.Quoted+"="...), key[i].column, a, client); !ok {
-			return ""
-		}
-	}
-	return string(where)
-}
-
 // Sight looks at the update's row without locking it. query runs a SELECT in a time zone and gives
 // its row, or nil. The Sighting is nil unless the update would have changed the row without complaint.
 func (e *Early) Sight(query func(zone, sql string) ([][]byte, error)) (*Sighting, error) {

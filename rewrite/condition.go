@@ -30,7 +30,7 @@ type condition struct {
 	op          opcode.Op // a comparison, IsNull, LogicAnd or LogicOr
 	negated     bool
 	inList      bool // a comparison that IN or BETWEEN makes
-	telling     bool // see compiler.telling
+	ruledOut    bool // see compiler.ruledOut
 	left, right *expression
 	terms       []*condition
 	constants   []value.Value // at the root of a CHECK: the values of its slots

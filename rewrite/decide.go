@@ -37,7 +37,7 @@ func (b *Batch) Decide(step Step) Verdict {
 		case step.lookup.answers[probe]:
 		case i >= len(p.probes):
 			reason = reasonValue
-		case p.probes[i].telling:
+		case p.probes[i].ruledOut:
 			reason = reasonImpossibleWhere
 		default:
 			matched = false
@@ -56,7 +56,7 @@ func (u *Update) decideMissing() Verdict {
 	if !u.storedNumbersFit(u.plan.key) {
 		return Verdict{Reason: reasonValue}
 	}
-	if slices.ContainsFunc(u.plan.probes, func(p probe) bool { return p.telling }) {
+	if slices.ContainsFunc(u.plan.probes, func(p probe) bool { return p.ruledOut }) {
 		return Verdict{Reason: reasonImpossibleWhere}
 	}
 	nulls := slices.Repeat([]number{{null: true}}, len(u.plan.table.Columns))

@@ -40,11 +40,11 @@ func (u *termUse) Enter(node ast.Node) (ast.Node, bool) {
 
 func (u *termUse) Leave(node ast.Node) (ast.Node, bool) { return node, true }
 
-// telling reports for each term whether the optimizer might find it impossible, alone or with others.
-func (c *compiler) telling(terms []ast.ExprNode) []bool {
-	telling := make([]bool, len(terms))
+// ruledOut reports for each term whether the optimizer might find it impossible, alone or with others.
+func (c *compiler) ruledOut(terms []ast.ExprNode) []bool {
+	ruledOut := make([]bool, len(terms))
 	if !c.table.MariaDB {
-		return telling
+		return ruledOut
 	}
 	uses := make([]termUse, len(terms))
 	mentions, pinned := map[*schema.Column]int{}, map[*schema.Column]bool{}
@@ -59,14 +59,14 @@ func (c *compiler) telling(terms []ast.ExprNode) []bool {
 	for i, use := range uses {
 		test, isNullTest := terms[i].(*ast.IsNullExpr)
 		plainNullTest := isNullTest && c.column(test.Expr) != nil
-		telling[i] = use.nullTest && !plainNullTest || slices.ContainsFunc(use.columns, func(column *schema.Column) bool {
+		ruledOut[i] = use.nullTest && !plainNullTest || slices.ContainsFunc(use.columns, func(column *schema.Column) bool {
 			if mentions[column] > 1 {
 				return pinned[column] || column.Indexed
 			}
 			return column.Indexed && !plainNullTest && !c.isBound(terms[i])
 		})
 	}
-	return telling
+	return ruledOut
 }
 
 // isBound recognises the likes of stock > 0, so that a sold-out row is answered in batches.
@@ -77,7 +77,7 @@ func (c *compiler) isBound(term ast.ExprNode) bool {
 
 // mayBeImpossible reports whether the optimizer might see that a guard cannot hold.
 func (v *evaluation) mayBeImpossible(guard *condition) bool {
-	if guard.telling || guard.isConstant() {
+	if guard.ruledOut || guard.isConstant() {
 		return true
 	}
 	if guard.right == nil {

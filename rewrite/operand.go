@@ -23,6 +23,7 @@ type operand struct {
 	keyword value.Value // used instead of the slot if it has a Kind
 	clock   string      // likewise: SQL, rebuilt from clockFunctions
 	minuses int         // the minus signs before it
+	listed  bool        // it comes from the server or the rules file, where quotes mean nothing
 }
 
 // argument is an operand in one execution.
@@ -30,11 +31,11 @@ type argument struct {
 	value.Value
 	clock   string
 	minuses int
-	listed  bool // it comes from the rules file, where quotes mean nothing
+	listed  bool
 }
 
 func (o *operand) in(values []value.Value) argument {
-	a := argument{Value: o.keyword, clock: o.clock, minuses: o.minuses}
+	a := argument{Value: o.keyword, clock: o.clock, minuses: o.minuses, listed: o.listed}
 	if o.keyword.Kind == value.Unsupported && o.clock == "" {
 		a.Value = values[o.slot]
 	}

@@ -19,7 +19,6 @@ type Plan struct {
 	// reason keeps the shape from merging. It may still have a key, and so a row to queue on.
 	reason     Reason
 	key        []columnValue
-	keySQL     []string        // what precedes each key value in Update.Where
 	listedKeys map[string]bool // the rule's keys as Update.Where has them; nil means any key
 
 	guards     []*condition // decided here, against the row's numbers
@@ -38,6 +37,9 @@ type Plan struct {
 	zoned        bool // the session's time zone matters
 	indexed      bool // it writes an indexed column
 }
+
+// Obstacle returns what keeps the plan's shape from merging whatever its values are.
+func (p *Plan) Obstacle() Reason { return p.reason }
 
 // columnValue pairs a column with the value that a statement looks for or stores in it.
 type columnValue struct {
@@ -87,7 +89,7 @@ func compile(t *tree, rule *rules.Rule, table *schema.Table) *Plan {
 	if table.UpdateTrigger {
 		c.refuse(reasonTrigger)
 	}
-	c.describeKey()
+	c.listKeys()
 	c.addStamps()
 	c.addChecks()
 	for _, column := range c.written() {

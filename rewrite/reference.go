@@ -18,7 +18,7 @@ type References struct {
 	Found bool
 	// Unsure says why Replace would not keep the meaning, as for anything but one SELECT.
 	Unsure Reason
-	// Locks is set by FOR UPDATE, FOR SHARE or LOCK IN SHARE MODE, anywhere in the statement.
+	// Locks is set by FOR UPDATE, FOR SHARE or LOCK IN SHARE MODE.
 	Locks bool
 
 	sql    []byte

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hotrow/hotrow/internal/access"
 	"github.com/hotrow/hotrow/internal/sqltext"
 )
 
@@ -16,20 +17,12 @@ type placedToken struct {
 
 func (t placedToken) start() int { return t.end - len(t.Text) }
 
-// nesting is the state of one level of parentheses.
-type nesting struct {
-	query     bool // FROM starts a clause here, unlike in TRIM(x FROM y)
-	with      bool // among the names of common table expressions
-	from      bool
-	wantTable bool
-}
-
-// referenceScan follows just enough grammar to know where a table's name can stand.
+// referenceScan finds the columns and aliases that go with the table names that an access.Scan has found.
 type referenceScan struct {
 	*References
 	current string
 	tokens  []placedToken
-	levels  []nesting
+	text    access.Scan
 
 	aliases   [][]byte // of the references
 	starred   [][]byte // the qualifiers of x.*
@@ -38,7 +31,9 @@ type referenceScan struct {
 }
 
 func newReferenceScan(r *References, syntax sqltext.Syntax, current string) *referenceScan {
-	s := &referenceScan{References: r, current: current, levels: make([]nesting, 1, 8), tokens: make([]placedToken, 0, 64)}
+	s := &referenceScan{References: r, current: current, tokens: make([]placedToken, 0, 64)}
+	s.text.Read(r.sql, syntax)
+	r.Locks = s.text.Locks
 	l := sqltext.NewLexer(r.sql, syntax)
 	for token := l.Next(); token.Kind != sqltext.End; token = l.Next() {
 		switch {
@@ -70,7 +65,7 @@ func spelled(t placedToken, name string) bool {
 }
 
 func (s *referenceScan) run() {
-	if !s.at(0).IsAny("SELECT", "(", "WITH") {
+	if !s.at(0).IsAny("SELECT", "(", "WITH") || s.text.Anything || s.text.Loose || s.text.Several || s.text.Events != 0 {
 		s.doubt(reasonSyntax)
 	}
 	for i := 0; i < len(s.tokens); {
@@ -104,60 +99,23 @@ func (s *referenceScan) isAlias(name []byte) bool {
 
 // step reads the construct at token i and returns where the next one starts.
 func (s *referenceScan) step(i int) int {
-	level, t := &s.levels[len(s.levels)-1], s.at(i)
-	wantTable := level.wantTable
-	level.wantTable = false
+	t, next := s.at(i), s.at(i+1)
+	isKeyword := !next.Is(".") || next.Spaced
 	switch {
-	case t.Is("("):
-		s.levels = append(s.levels, nesting{from: wantTable, wantTable: wantTable})
-	case t.Is(")") && len(s.levels) > 1:
-		s.levels = s.levels[:len(s.levels)-1]
-	case t.Is(","):
-		level.wantTable = level.from
-	case t.Is("*"):
-		s.star = s.star || s.at(i+1).IsAny(",", "FROM", "INTO")
-	case t.Is(";") && i+1 < len(s.tokens), t.IsAny("{", ")"), t.Is(".") && wantTable:
-		s.doubt(reasonSyntax)
-	case t.Is("@") && s.at(i+1).IsName():
-		return i + 2
-	case !t.IsName():
-	case (!s.at(i+1).Is(".") || s.at(i+1).Spaced) && s.keyword(level, i):
-	case wantTable:
+	case slices.ContainsFunc(s.text.Uses, func(use access.Use) bool { return use.End == t.end && !use.Routine }):
 		return s.tableName(i)
-	case level.with && spelled(t, s.table.Name):
+	case t.Is("*"), t.Is("NATURAL") && isKeyword:
+		s.star = s.star || !t.Is("*") || next.IsAny(",", "FROM", "INTO")
+	case t.Is("@") && next.IsName():
+		return i + 2
+	case t.IsAny("TABLE", "MATCH", "DEFAULT", "PROCEDURE") && isKeyword, t.Is(".") && s.at(i-1).IsAny("FROM", "JOIN", "STRAIGHT_JOIN", ",", "("),
+		spelled(t, s.table.Name) && next.IsAny("AS", "(") && s.has("WITH"): // a common table expression may hide the table
 		s.doubt(reasonSyntax)
-	default:
+	case t.IsName() && isKeyword && t.IsAny("FROM", "JOIN", "SELECT"):
+	case t.IsName():
 		return s.columnName(i)
 	}
 	return i + 1
-}
-
-// keyword acts on the words that give a statement its structure.
-func (s *referenceScan) keyword(level *nesting, i int) bool {
-	switch t, next := s.at(i), s.at(i+1); {
-	case t.Kind != sqltext.Word:
-		return false
-	case t.Is("SELECT"):
-		*level = nesting{query: true}
-	case t.Is("WITH"):
-		*level = nesting{with: !next.IsAny("ROLLUP", "TIES")}
-	case t.Is("FROM"):
-		level.from, level.wantTable = level.query, level.query
-	case s.at(i-1).Is("FOR") && t.IsAny("JOIN", "ORDER", "GROUP"): // in an index hint
-	case t.IsAny("JOIN", "STRAIGHT_JOIN"):
-		level.wantTable = level.from
-	case t.IsAny("WHERE", "GROUP", "HAVING", "ORDER", "LIMIT", "UNION", "INTO"):
-		level.from = false
-	case t.Is("FOR") && next.IsAny("UPDATE", "SHARE"), t.Is("LOCK") && next.Is("IN"):
-		s.Locks, level.from = true, false
-	case t.Is("NATURAL"):
-		s.star = true
-	case t.IsAny("DELETE", "TABLE", "MATCH", "DEFAULT", "PROCEDURE"), t.Is("UPDATE") && !s.at(i-1).Is("FOR"):
-		s.doubt(reasonSyntax)
-	default:
-		return false
-	}
-	return true
 }
 
 // columnName reads column, table.column or schema.table.column, or a word of no interest.

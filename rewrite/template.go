@@ -72,21 +72,28 @@ func (t *Template) Plan(rule *rules.Rule, table *schema.Table) *Plan {
 	if p := t.latest.Load(); p != nil && p.rule == rule && p.table == table {
 		return p
 	}
+	tree := t.parsed()
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.tree == nil {
-		t.tree = parse(t.Shape)
-	}
 	if t.plans == nil || len(t.plans) >= maxPlans {
 		t.plans = map[string]*Plan{}
 	}
 	p := t.plans[table.Quoted]
 	if p == nil || p.rule != rule || p.table != table {
-		p = compile(t.tree, rule, table)
+		p = compile(tree, rule, table)
 		t.plans[table.Quoted] = p
 	}
 	t.latest.Store(p)
 	return p
+}
+
+func (t *Template) parsed() *tree {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.tree == nil {
+		t.tree = parse(t.Shape)
+	}
+	return t.tree
 }
 
 // tree is a parsed shape.

@@ -45,12 +45,8 @@ func (p *Plan) Bind(u *Update, values []value.Value, settings *Settings) Reason 
 
 func (u *Update) bindKey() Reason {
 	p := u.plan
-	for i := range p.key {
-		column, a, ok := p.key[i].column, p.key[i].in(u.values), false
-		u.Where, ok = appendLiteral(append(u.Where, p.keySQL[i]...), column, a, u.repertoire)
-		if !ok || column.IsTemporal() && secondDigits(a.Data) > column.Scale {
-			return reasonValue
-		}
+	if u.Where = appendKey(u.Where, p.key, u.values, u.repertoire); len(u.Where) == 0 {
+		return reasonValue
 	}
 	if p.listedKeys != nil && !p.listedKeys[string(u.Where)] {
 		return reasonKeyNotListed

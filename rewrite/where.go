@@ -9,7 +9,6 @@ import (
 
 	"github.com/hotrow/hotrow/internal/schema"
 	"github.com/hotrow/hotrow/internal/sqltext"
-	"github.com/hotrow/hotrow/internal/value"
 )
 
 // probe is a test of one column whose comparison rules only the server knows, such as a collation's.
@@ -18,7 +17,7 @@ type probe struct {
 	operator string // with what opens a list
 	operands []operand
 	closing  string
-	telling  bool // see compiler.telling
+	ruledOut bool // see compiler.ruledOut
 }
 
 func (p probe) readsClock() bool {
@@ -42,18 +41,18 @@ func (c *compiler) where(node ast.ExprNode) {
 	for i, term := range terms {
 		equalities[i] = c.equality(term)
 	}
-	used, telling := c.findKey(equalities), c.telling(terms)
+	used, ruledOut := c.findKey(equalities), c.ruledOut(terms)
 	for i, term := range terms {
 		if slices.Contains(used, i) {
 			continue
 		}
 		if p, ok := c.probe(term); ok {
-			p.telling = telling[i]
+			p.ruledOut = ruledOut[i]
 			c.probes = append(c.probes, p)
 			c.tested = append(c.tested, p.column)
 			c.zoned = c.zoned || p.column.IsTemporal() && len(p.operands) > 0
 		} else if guard := c.condition(term, false); guard != nil {
-			guard.telling = telling[i]
+			guard.ruledOut = ruledOut[i]
 			c.guards = append(c.guards, guard)
 		} else {
 			c.refuse(reasonCondition)
@@ -145,14 +144,7 @@ func (c *compiler) probe(node ast.ExprNode) (probe, bool) {
 	return p, p.column != nil && !p.column.IsExactNumber()
 }
 
-func (c *compiler) describeKey() {
-	for i, part := range c.key {
-		prefix := part.column.Quoted + "="
-		if i > 0 {
-			prefix = " AND " + prefix
-		}
-		c.keySQL = append(c.keySQL, prefix)
-	}
+func (c *compiler) listKeys() {
 	if c.rule.Keys == nil {
 		return
 	}
@@ -162,28 +154,14 @@ func (c *compiler) describeKey() {
 		return
 	}
 	for _, key := range c.rule.Keys {
-		var where []byte
-		for i, text := range key {
-			where, _ = appendLiteral(append(where, c.keySQL[i]...), listed[i], listedValue(text), schema.Unicode)
-		}
-		c.listedKeys[string(where)] = true
+		c.listedKeys[storedKey(listed, key)] = true
 	}
-}
-
-func listedValue(text string) argument {
-	return argument{Value: value.Value{Kind: value.Text, Data: []byte(text)}, listed: true}
 }
 
 // listedKeyColumns returns the unique key that a rule's keys belong to: the first that fits them all.
 func listedKeyColumns(keys [][]string, table *schema.Table) []*schema.Column {
 	for _, columns := range table.Keys {
-		misfit := func(key []string) bool {
-			return !slices.EqualFunc(columns, key, func(column *schema.Column, text string) bool {
-				_, ok := appendLiteral(nil, column, listedValue(text), schema.Unicode)
-				return ok
-			})
-		}
-		if !slices.ContainsFunc(keys, misfit) {
+		if !slices.ContainsFunc(keys, func(key []string) bool { return storedKey(columns, key) == "" }) {
 			return columns
 		}
 	}

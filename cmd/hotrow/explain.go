@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hotrow/hotrow/internal/explain"
+	"github.com/hotrow/hotrow"
+
 	"github.com/hotrow/hotrow/internal/hotspot"
-	"github.com/hotrow/hotrow/internal/rules"
 )
 
 func explainCommand() *cobra.Command {
@@ -30,16 +30,7 @@ row is locked. Values for any ? follow the statement. Exits 0 whatever the outco
 	path, asJSON := configFlag(cmd), jsonFlag(cmd)
 	database := cmd.Flags().StringP("database", "D", "", "the `SCHEMA` of an unqualified table (default: that of its rule)")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		config, err := rules.Load(*path)
-		if err != nil {
-			return err
-		}
-		pool, err := connect(config)
-		if err != nil {
-			return err
-		}
-		defer pool.CloseIdle()
-		e, err := explain.Explain(explain.Request{SQL: args[0], Params: args[1:], Database: *database}, config, pool)
+		e, err := hotrow.Explain(*path, hotrow.Request{SQL: args[0], Params: args[1:], Database: *database})
 		switch {
 		case err != nil:
 			return err
@@ -53,7 +44,7 @@ row is locked. Values for any ? follow the statement. Exits 0 whatever the outco
 	return cmd
 }
 
-func printExplanation(e *explain.Explanation) {
+func printExplanation(e *hotrow.Explanation) {
 	line := func(label, text string) {
 		if text != "" {
 			fmt.Printf("%-9s%s\n", label+":", hotspot.Printable(text))

@@ -8,10 +8,6 @@ import (
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
-
-	"github.com/hotrow/hotrow/internal/backend"
-	"github.com/hotrow/hotrow/internal/certs"
-	"github.com/hotrow/hotrow/internal/rules"
 )
 
 const (
@@ -80,13 +76,4 @@ func printJSON[T any](report T) error {
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(report)
-}
-
-// connect returns a pool under hotrow's account. It logs in on first use.
-func connect(config *rules.Config) (*backend.Pool, error) {
-	tlsConfig, err := certs.ForBackend(config.Backend.TLS)
-	if err != nil {
-		return nil, err
-	}
-	return backend.NewPool(config.Backend, tlsConfig, config.Limits.BackendConnections), nil
 }

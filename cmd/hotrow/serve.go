@@ -2,22 +2,14 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/hotrow/hotrow/internal/admin"
-	"github.com/hotrow/hotrow/internal/hotspot"
-	"github.com/hotrow/hotrow/internal/metrics"
-	"github.com/hotrow/hotrow/internal/reload"
-	"github.com/hotrow/hotrow/internal/rules"
-	"github.com/hotrow/hotrow/internal/safely"
-	"github.com/hotrow/hotrow/proxy"
+	"github.com/hotrow/hotrow"
 )
 
 func serveCommand() *cobra.Command {
@@ -54,36 +46,10 @@ func serve(ctx context.Context, path string, log *slog.Logger) error {
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, os.Interrupt)
 	defer stop()
 
-	watcher := rules.NewWatcher(path)
-	config, err := watcher.Load()
+	log.Info("starting", "version", version(), "config", path)
+	running, err := hotrow.Start(ctx, path, hotrow.Options{Log: log, Reloads: hangups})
 	if err != nil {
 		return err
 	}
-	m := metrics.New()
-	server, err := proxy.New(config, m, log)
-	if err != nil {
-		return err
-	}
-	tracker := hotspot.NewTracker(time.Now())
-	server.SampleInto(tracker)
-	go safely.Keep(log, func() { tracker.Run(ctx) })
-	reloader := reload.New(watcher, config, server, m.Registry, log)
-
-	adminServer, err := admin.Start(config.Admin, admin.Source{
-		Metrics: m.Registry, Config: reloader.Config, Hotspots: tracker, Query: server.Inspect,
-		Ready: func() bool { return ctx.Err() == nil && server.Ready() },
-	})
-	if err != nil {
-		return fmt.Errorf("opening the admin port: %w", err)
-	}
-	defer adminServer.Close()
-	log.Info("starting", "version", version(), "config", path, "admin", config.Admin)
-
-	// The server begins to stop only once no reload is under way.
-	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
-	go func() {
-		defer stopServing()
-		safely.Keep(log, func() { reloader.Run(ctx, hangups) })
-	}()
-	return server.Serve(serving)
+	return running.Wait()
 }

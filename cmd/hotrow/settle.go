@@ -45,7 +45,7 @@ The instance must not be running; for one that is, use hotrow drain.`,
 			return err
 		}
 		defer lock.Close()
-		pool, err := connect(config)
+		pool, err := backend.Open(config.Backend, config.Limits.BackendConnections)
 		if err != nil {
 			return err
 		}

@@ -26,6 +26,7 @@ type Use struct {
 	Schema, Name []byte // Schema is nil if the name is not qualified
 	Routine      bool
 	Events       Events // of the statement that it stands in
+	End          int    // of its first token in the text, unless that has an executable comment
 }
 
 // Scan is what a text does: one statement, several, or the body of a trigger or routine.
@@ -267,7 +268,7 @@ func (s *Scan) name(token sqltext.Token, l *sqltext.Lexer) {
 }
 
 func (s *Scan) use(first sqltext.Token, l *sqltext.Lexer, routine bool) {
-	use := Use{Name: first.Name(), Routine: routine}
+	use := Use{Name: first.Name(), Routine: routine, End: l.Offset()}
 	if l.Peek().Is(".") {
 		l.Next()
 		use.Schema, use.Name = use.Name, l.Next().Name()

@@ -43,6 +43,7 @@ type Result struct {
 	Rows         [][][]byte
 	AffectedRows uint64
 	Warnings     bool
+	Server       string // set by ReadIfWritable
 }
 
 // Conn is one connection under hotrow's account.

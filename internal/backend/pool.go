@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/hotrow/hotrow/internal/certs"
 	"github.com/hotrow/hotrow/internal/rules"
 	"github.com/hotrow/hotrow/internal/safely"
 )
@@ -58,6 +59,12 @@ func NewPool(config rules.Backend, tlsConfig *tls.Config, size int) *Pool {
 	p := &Pool{connections: &connections{target: new(atomic.Pointer[target]), size: size}}
 	p.Use(config, tlsConfig)
 	return p
+}
+
+// Open is NewPool with the TLS settings of config.
+func Open(config rules.Backend, size int) (*Pool, error) {
+	tlsConfig, err := certs.ForBackend(config.TLS)
+	return NewPool(config, tlsConfig, size), err
 }
 
 // Share returns a Pool of the same connections that leaves a quarter of them for other shares.

@@ -32,3 +32,20 @@ func (c *Conn) RunIfWritable(statements ...string) ([]Result, error) {
 	}
 	return c.Run(statements...)
 }
+
+// ReadIfWritable runs a SELECT in a time zone, for an answer that stands for a write.
+func (p *Pool) ReadIfWritable(zone, sql string) (result Result, err error) {
+	err = p.Do(func(conn *Conn) error {
+		if err := conn.UseZone(zone); err != nil {
+			return err
+		}
+		results, err := conn.Run(sql, ReadOnlySQL)
+		if err != nil {
+			return err
+		}
+		result = results[0]
+		result.Server = conn.Server
+		return conn.CheckWritable(results[1])
+	})
+	return result, err
+}

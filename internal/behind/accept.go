@@ -2,24 +2,21 @@ package behind
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/hotrow/hotrow/internal/journal"
 	"github.com/hotrow/hotrow/internal/rules"
+	"github.com/hotrow/hotrow/internal/session"
 	"github.com/hotrow/hotrow/rewrite"
 )
-
-// ErrUnknown means that an update is neither safe nor surely undone. Its client must lose its connection.
-var ErrUnknown = errors.New("neither the journal nor the server has confirmed the update")
 
 // Why an update of a write-behind rule waits for the server after all.
 const (
 	whyShape      = "statement"
 	whyUnseen     = "row_not_seen"
 	whyRange      = "range"
-	whyHeld       = "row_held"
+	whyFenced     = "row_held"
 	whyFull       = "pending_rows"
 	whyLagging    = "lagging"
 	whyGrants     = "grants"
@@ -36,32 +33,30 @@ type admission struct {
 	group    *journal.Group // to wait for, if any
 }
 
-// Acknowledge takes an autocommit update that could be merged and that its client may run, if its
-// answer is known: it changes one row. Otherwise the caller goes on to Before. server is the
-// backend.Conn.Server of the client's connection.
-func (c *Client) Acknowledge(u *rewrite.Update, server string) (insertID uint64, taken bool, err error) {
-	t := c.store.table(u.Table().Schema, u.Table().Name)
-	if t == nil {
-		return 0, false, nil
+// acknowledge answers an autocommit update that could be merged, if its answer is known: it changes one row.
+func (h *handler) acknowledge() (bool, error) {
+	st := h.Statement
+	t, u, server := h.store.table(st.Rule.Rule.Schema, st.Rule.Rule.Table), st.Update, h.Settings.Server
+	if obstacle, err := h.Obstacle(); obstacle != "" || err != nil || t == nil {
+		return false, err
 	}
 	a := admission{whyNot: whyShape}
-	if c.early.Bind(u) == "" {
-		if a = t.admit(&c.early, u, server); a.whyNot == whyUnseen {
-			a = t.admitAfterLooking(&c.early, u, server)
+	if h.early.Bind(u) == "" {
+		if a = t.admit(&h.early, u, server); a.whyNot == whyUnseen {
+			a = t.admitAfterLooking(&h.early, u, server)
 		}
 	}
 	if a.whyNot != "" {
 		t.metrics.notEarly.WithLabelValues(a.whyNot).Inc()
-		c.commutes = a.whyNot != whyShape && a.whyNot != whyUnseen && a.whyNot != whyRange
-		return 0, false, nil
+		h.commutes = a.whyNot != whyShape && a.whyNot != whyUnseen && a.whyNot != whyRange
+		return false, nil
 	}
-	if a.group != nil && a.group.Wait() != nil {
-		// It cannot be taken back, since a flush may have it. So only the server can make it safe.
-		if t.flushRows(c.session.Await, a.row.identity) != nil {
-			return 0, false, fmt.Errorf("%w: %w", ErrUnknown, a.group.Wait())
-		}
+	// It cannot be taken back, since a flush may have it. So if the journal fails, only the server can make it safe.
+	if a.group != nil && a.group.Wait() != nil && t.flushRows(h.Wait, a.row.identity) != nil {
+		return false, fmt.Errorf("%w: %w", session.ErrOutcomeUnknown, a.group.Wait())
 	}
-	return a.insertID, true, nil
+	st.Outcome, st.GTID = session.Merged, session.PendingGTID
+	return true, h.Answer(rewrite.Verdict{Matched: true, Changed: true, InsertID: a.insertID})
 }
 
 // admit is the whole of an early update's work.
@@ -72,7 +67,7 @@ func (t *table) admit(e *rewrite.Early, u *rewrite.Update, server string) admiss
 	if whyNot := t.refusal(e, u); whyNot != "" {
 		return admission{whyNot: whyNot}
 	}
-	seen := t.sightings[signature{e.Plan(), string(e.Signature)}]
+	seen := t.recentReads[signature{e.Plan(), string(e.Signature)}]
 	if whyNot := t.doubt(seen, u, server, now); whyNot != "" {
 		return admission{whyNot: whyNot}
 	}
@@ -121,23 +116,23 @@ func (t *table) refusal(e *rewrite.Early, u *rewrite.Update) string {
 	case t.entry.Rule.Ack == rules.AckJournal && t.store.journal.Obstacle() != nil:
 		return whyJournal
 	case t.wide.count > 0:
-		return whyHeld
+		return whyFenced
 	default:
 		return ""
 	}
 }
 
-// doubt says why a sighting, which may be nil, does not tell what the update would do now.
-func (t *table) doubt(seen *sighting, u *rewrite.Update, server string, now time.Time) string {
+// doubt says why a read, which may be nil, does not tell what the update would do now.
+func (t *table) doubt(seen *recentRead, u *rewrite.Update, server string, now time.Time) string {
 	switch {
 	case seen == nil && u.NamesIdentity() && t.stripe(t.rowID(string(u.Where))).count > 0:
-		return whyHeld
+		return whyFenced
 	case seen == nil && t.lags(t.rows[string(u.Where)], now), seen != nil && t.lags(seen.row, now):
 		return whyLagging
 	case seen == nil:
 		return whyUnseen
 	case t.stripe(seen.row.id).count > 0:
-		return whyHeld
+		return whyFenced
 	case now.After(seen.until) || seen.server != server || t.releasedSince(seen.row, seen.began):
 		return whyUnseen
 	default:
@@ -146,7 +141,7 @@ func (t *table) doubt(seen *sighting, u *rewrite.Update, server string, now time
 }
 
 // reserve takes room for the update in each counter's range, or in none.
-func (t *table) reserve(e *rewrite.Early, seen *sighting) bool {
+func (t *table) reserve(e *rewrite.Early, seen *recentRead) bool {
 	for i, bound := range e.Bounds {
 		delta, span := e.Effects[i].Delta, seen.row.span(e.Effects[i].Column)
 		low, high, unseen := span.low+delta, span.high+delta, int64(min(t.commutingBegun-span.commutingEnded, maxUnseen))

@@ -45,9 +45,9 @@ func withSocketPath(stateDir string, use func(path string) error) error {
 	return errors.Join(err, os.RemoveAll(short))
 }
 
-// ListenForDrains answers RequestDrain, one request at a time, until stop is called. Only the owner
+// listenForDrains answers RequestDrain, one request at a time, until stop is called. Only the owner
 // of the process can ask. The caller must have locked stateDir.
-func ListenForDrains(stateDir string, drain func(context.Context) error) (stop func() error, err error) {
+func listenForDrains(stateDir string, drain func(context.Context) error) (stop func() error, err error) {
 	path := filepath.Join(stateDir, controlSocket)
 	_ = os.Remove(path) // left by a crash; Listen reports it if it stays
 	var listener *net.UnixListener

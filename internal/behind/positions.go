@@ -36,7 +36,7 @@ type sweep struct {
 
 // MissingGrants returns the GRANT statements that hotrow's account still needs for a rule.
 func MissingGrants(grants schema.Grants, rule *rules.Rule) []string {
-	if missing := grants.Missing(rule.Schema, PositionTable, "CREATE", "SELECT", "INSERT", "UPDATE", "DELETE"); missing != "" && Wants(rule) {
+	if missing := grants.Missing(rule.Schema, PositionTable, "CREATE", "SELECT", "INSERT", "UPDATE", "DELETE"); missing != "" && wants(rule) {
 		return []string{missing}
 	}
 	return nil

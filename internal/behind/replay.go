@@ -49,7 +49,7 @@ func Replay(ctx context.Context, options Options, ruled []rules.Rule, skipDamage
 	}
 	options.Log.Info("journal replayed", "records", contents.Records)
 	for i := range ruled { // ack: memory leaves positions but no records
-		if Wants(&ruled[i]) {
+		if wants(&ruled[i]) {
 			s.sweeps[ruled[i].Schema] = nil
 		}
 	}
@@ -71,7 +71,7 @@ func (s *Store) replay(ctx context.Context, dir string) error {
 		}
 		if s.restore(&change); held == replayRecords {
 			held = 0
-			return s.Drain(ctx)
+			return s.drain(ctx)
 		}
 		held++
 		return nil
@@ -79,7 +79,7 @@ func (s *Store) replay(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	return s.Drain(ctx)
+	return s.drain(ctx)
 }
 
 func (s *Store) restore(change *record) {

@@ -1,12 +1,12 @@
 // Package behind acknowledges updates before the server has them, and keeps every other statement
-// from noticing. It knows nothing of the wire.
+// from noticing. It is ack: journal and ack: memory.
 //
 // Each acknowledged update gets the next position of this run of the process. A flush stores, in
 // the transaction that changes a row, the highest position that the row now includes. Whoever must
 // know whether a change has arrived (a retry after a lost COMMIT, a replay, a reader) compares
 // positions, so rows flush, block and fail independently of one another.
 //
-// Read accept.go, flush.go and client.go, in that order.
+// Read handler.go, accept.go and flush.go, in that order.
 package behind
 
 import (
@@ -56,7 +56,7 @@ type Store struct {
 
 	// mu guards these fields and all that changes in tables and rows. It is never held across I/O.
 	mu        sync.Mutex
-	clock     uint64   // gives positions, and orders them with views, holds and flushes
+	clock     uint64   // gives positions, and orders them with views, fences and flushes
 	views     []uint64 // when each open view was taken, in order
 	lastGroup *journal.Group
 	record    []byte
@@ -73,14 +73,14 @@ func newStore(options Options, run journal.Run) *Store {
 
 func journalDir(stateDir string) string { return filepath.Join(stateDir, "journal") }
 
-// HasJournal reports whether a state_dir may hold changes that the server lacks.
-func HasJournal(stateDir string) bool {
+// hasJournal reports whether a state_dir may hold changes that the server lacks.
+func hasJournal(stateDir string) bool {
 	files, err := os.ReadDir(journalDir(stateDir))
 	return len(files) > 0 || errors.Is(err, fs.ErrPermission)
 }
 
-// Open starts a new run. Replay must have dealt with the one before.
-func Open(options Options) (*Store, error) {
+// open starts a new run. Replay must have dealt with the one before.
+func open(options Options) (*Store, error) {
 	var run journal.Run
 	_, _ = rand.Read(run[:]) // never fails
 	s := newStore(options, run)
@@ -93,8 +93,8 @@ func Open(options Options) (*Store, error) {
 	return s, nil
 }
 
-// Wants reports whether a rule has its updates acknowledged early.
-func Wants(rule *rules.Rule) bool { return rule.Ack != rules.AckCommit && !rule.Observe }
+// wants reports whether a rule has its updates acknowledged early.
+func wants(rule *rules.Rule) bool { return rule.Ack != rules.AckCommit && !rule.Observe }
 
 func (s *Store) tick() uint64 {
 	s.clock++
@@ -112,12 +112,12 @@ func (s *Store) table(schema, name string) *table {
 	return nil
 }
 
-// SetRules makes these the rules, and waits until what the old ones acknowledged is flushed.
+// setRules makes these the rules, and waits until what the old ones acknowledged is flushed.
 // A table that does not get there before ctx ends takes its new rule when it does.
-func (s *Store) SetRules(ctx context.Context, entries []*catalog.Entry, maxPendingRows int) error {
+func (s *Store) setRules(ctx context.Context, entries []*catalog.Entry, maxPendingRows int) error {
 	s.mu.Lock()
 	for _, entry := range entries {
-		if Wants(entry.Rule) && s.table(entry.Rule.Schema, entry.Rule.Table) == nil {
+		if s.table(entry.Rule.Schema, entry.Rule.Table) == nil {
 			s.addTable(entry.Rule.Schema, entry.Rule.Table, entry)
 		}
 	}
@@ -125,7 +125,7 @@ func (s *Store) SetRules(ctx context.Context, entries []*catalog.Entry, maxPendi
 	for _, t := range s.allTables() {
 		t.next, t.maxPending = nil, maxPendingRows
 		for _, entry := range entries {
-			if Wants(entry.Rule) && entry.Rule.Schema == t.schema && entry.Rule.Table == t.name {
+			if entry.Rule.Schema == t.schema && entry.Rule.Table == t.name {
 				t.next = entry
 			}
 		}
@@ -163,14 +163,14 @@ func until(ctx context.Context) awaiter {
 	}
 }
 
-// Drain waits until the server has everything that was acknowledged before the call.
-func (s *Store) Drain(ctx context.Context) error { return flushTables(ctx, s.allTables()) }
+// drain waits until the server has everything that was acknowledged before the call.
+func (s *Store) drain(ctx context.Context) error { return flushTables(ctx, s.allTables()) }
 
 func (s *Store) drainWhileProgressing(patience time.Duration) error {
 	for {
 		before, _ := s.backlog()
 		ctx, cancel := context.WithTimeout(context.Background(), patience)
-		err := s.Drain(ctx)
+		err := s.drain(ctx)
 		cancel()
 		if after, _ := s.backlog(); err == nil || after >= before {
 			return err
@@ -178,9 +178,9 @@ func (s *Store) drainWhileProgressing(patience time.Duration) error {
 	}
 }
 
-// Close drains and ends the run. If the server takes no row for as long as patience, the rest
-// stays in the journal, even under ack: memory. No Client may be in use.
-func (s *Store) Close(patience time.Duration) error {
+// close drains and ends the run. If the server takes no row for as long as patience, the rest
+// stays in the journal, even under ack: memory. No handler may be in use.
+func (s *Store) close(patience time.Duration) error {
 	drainErr := s.drainWhileProgressing(patience)
 	s.stop()
 	s.workers.Wait()

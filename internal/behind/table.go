@@ -38,17 +38,17 @@ type table struct {
 	next       *catalog.Entry // differs from entry during a drain; nil if the rule is gone
 	maxPending int
 
-	definition *schema.Table     // the version that rows and sightings are named and planned by
+	definition *schema.Table     // the version that rows and reads are named and planned by
 	adds, sets rewrite.ColumnSet // every column that an early update has added to or stored in
 	// flushesFirstUntil is set after a snapshot met a read that no overlay could serve.
 	flushesFirstUntil time.Time
 
-	rows      map[string]*row // by identity
-	pending   map[*row]struct{}
-	retaining map[*row]struct{} // with flushed layers that a view needs
-	sightings map[signature]*sighting
-	looking   map[signature]chan struct{}
-	holds
+	rows        map[string]*row // by identity
+	pending     map[*row]struct{}
+	retaining   map[*row]struct{} // with flushed layers that a view needs
+	recentReads map[signature]*recentRead
+	looking     map[signature]chan struct{}
+	fences
 
 	urgent, due []*row        // for the flusher
 	unrequested time.Time     // when the oldest change came that no flush has been asked for; zero if there is none
@@ -65,7 +65,7 @@ func (s *Store) addTable(schemaName, name string, entry *catalog.Entry) *table {
 		store: s, entry: entry, pool: s.Pool.Share(), flushTime: firstFlushTime, schema: schemaName, name: name, quoted: sqltext.TableName(schemaName, name),
 		metrics: s.Metrics.of(label), log: s.Log.With("rule", label), wake: make(chan struct{}, 1), progress: make(chan struct{}),
 		rows: map[string]*row{}, pending: map[*row]struct{}{}, retaining: map[*row]struct{}{},
-		sightings: map[signature]*sighting{}, looking: map[signature]chan struct{}{},
+		recentReads: map[signature]*recentRead{}, looking: map[signature]chan struct{}{},
 	}
 	if s.sweeps[schemaName] == nil {
 		s.sweeps[schemaName] = &sweep{}

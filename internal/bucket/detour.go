@@ -7,22 +7,22 @@ import (
 	"github.com/hotrow/hotrow/rewrite"
 )
 
-// Detour takes the merged batches of a table's split rows. The statements in a batch hold their Views.
-type Detour struct {
-	Manager       *Manager
-	Schema, Table string
+// detour takes the merged batches of a table's split rows. The statements in a batch have borrowed their Views.
+type detour struct {
+	manager *manager
+	tableName
 }
 
 // Takes reports whether a row may be split.
-func (d Detour) Takes(where string) bool {
-	t := d.Manager.Table(d.Schema, d.Table)
+func (d detour) Takes(where string) bool {
+	t := d.manager.table(d.schema, d.table)
 	return t != nil && t.views.peek().Split(where)
 }
 
 // Flush commits a batch to a bucket or to the base row, if either shows that every update matches.
 // Otherwise it gathers the row and leaves the batch, with the transaction, to its caller.
-func (d Detour) Flush(conn *backend.Conn, where string, updates []*rewrite.Update) ([]rewrite.Verdict, error) {
-	t := d.Manager.Table(d.Schema, d.Table)
+func (d detour) Flush(conn *backend.Conn, where string, updates []*rewrite.Update) ([]rewrite.Verdict, error) {
+	t := d.manager.table(d.schema, d.table)
 	view := t.views.peek()
 	if !view.Split(where) {
 		return nil, nil

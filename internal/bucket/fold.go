@@ -19,18 +19,18 @@ type Runner func(statements ...string) ([]backend.Result, error)
 type lockedRow struct {
 	base     []decimal.NullDecimal
 	unset    []bool // the time column is NULL
-	holdings []holding
+	balances []balance
 }
 
-// holding is what the slots of one claim hold.
-type holding struct {
+// balance is what the slots of one claim hold.
+type balance struct {
 	claim claimID
 	open  bool
 	sums  []decimal.Decimal
 	times []string // the latest stored, or ""
 }
 
-func (h *holding) isEmpty() bool {
+func (h *balance) isEmpty() bool {
 	return !h.open && !slices.ContainsFunc(h.sums, func(sum decimal.Decimal) bool { return !sum.IsZero() }) &&
 		strings.Join(h.times, "") == ""
 }
@@ -66,12 +66,12 @@ func (l *Layout) readLocked(result backend.Result) (row *lockedRow, err error) {
 		return decimal.NullDecimal{Decimal: n, Valid: cell != nil}
 	}
 	for _, cells := range result.Rows {
-		var holdings []holding
+		var balances []balance
 		if row != nil {
-			holdings = row.holdings
+			balances = row.balances
 		}
-		row = &lockedRow{holdings: holdings}
-		held := holding{claim: claimID(number(cells[0]).Decimal.IntPart()), open: string(cells[1]) == "1"}
+		row = &lockedRow{balances: balances}
+		held := balance{claim: claimID(number(cells[0]).Decimal.IntPart()), open: string(cells[1]) == "1"}
 		for i, pair := 0, cells[2:]; len(pair) > 0; i, pair = i+1, pair[2:] {
 			if i < len(l.Counters) {
 				row.base, held.sums = append(row.base, number(pair[0])), append(held.sums, number(pair[1]).Decimal)
@@ -80,7 +80,7 @@ func (l *Layout) readLocked(result backend.Result) (row *lockedRow, err error) {
 			}
 		}
 		if cells[0] != nil {
-			row.holdings = append(row.holdings, held)
+			row.balances = append(row.balances, held)
 		}
 	}
 	return row, err
@@ -88,7 +88,7 @@ func (l *Layout) readLocked(result backend.Result) (row *lockedRow, err error) {
 
 // moveSQL moves all that some claims hold to the base row, in one statement. With leases, it then
 // moves those back to each of the one claim's slots and opens them; without, it closes the slots.
-func (l *Layout) moveSQL(where string, holdings []holding, leases []decimal.Decimal, slots int) string {
+func (l *Layout) moveSQL(where string, balances []balance, leases []decimal.Decimal, slots int) string {
 	var base, side []string
 	for i, c := range l.Counters {
 		var lease, moved decimal.Decimal
@@ -96,7 +96,7 @@ func (l *Layout) moveSQL(where string, holdings []holding, leases []decimal.Deci
 			lease = leases[i]
 		}
 		delta, cases := "s."+sideColumn(deltaPrefix, c), ""
-		for _, held := range holdings {
+		for _, held := range balances {
 			amount := held.sums[i].Sub(lease.Mul(decimal.New(int64(slots), 0)))
 			moved, cases = moved.Add(amount), cases+" WHEN "+held.claim.String()+" THEN "+amount.String()
 		}
@@ -110,18 +110,18 @@ func (l *Layout) moveSQL(where string, holdings []holding, leases []decimal.Deci
 		side = append(side, "s."+sideColumn(timePrefix, c)+"=NULL")
 	}
 	side = append(side, "s."+openColumn+"="+strconv.FormatBool(leases != nil))
-	return "UPDATE " + l.join + " SET " + strings.Join(slices.Concat(base, l.timesSQL(holdings), side), ",") + " WHERE " + where +
-		" AND s." + claimColumn + " IN (" + list(holdings, ",", func(h holding) string { return h.claim.String() }) + ")"
+	return "UPDATE " + l.join + " SET " + strings.Join(slices.Concat(base, l.timesSQL(balances), side), ",") + " WHERE " + where +
+		" AND s." + claimColumn + " IN (" + list(balances, ",", func(h balance) string { return h.claim.String() }) + ")"
 }
 
 // timesSQL moves each time column forward to the latest that a bucket holds. It also keeps
 // ON UPDATE CURRENT_TIMESTAMP from taking a fold for a change.
-func (l *Layout) timesSQL(holdings []holding) []string {
+func (l *Layout) timesSQL(balances []balance) []string {
 	var assignments []string
 	for _, c := range l.Table.Columns {
 		name, latest := "b."+c.Quoted, ""
 		if i := slices.Index(l.times, c); i >= 0 {
-			for _, held := range holdings {
+			for _, held := range balances {
 				latest = max(latest, held.times[i])
 			}
 		}
@@ -149,8 +149,8 @@ func (l *Layout) Gather(run Runner, where string) error {
 	if err != nil || row == nil {
 		return err
 	}
-	if holdings := slices.DeleteFunc(row.holdings, func(h holding) bool { return h.isEmpty() }); len(holdings) > 0 {
-		_, err = run(l.moveSQL(where, holdings, nil, 0))
+	if balances := slices.DeleteFunc(row.balances, func(h balance) bool { return h.isEmpty() }); len(balances) > 0 {
+		_, err = run(l.moveSQL(where, balances, nil, 0))
 	}
 	return err
 }
@@ -181,16 +181,16 @@ func (l *Layout) retire(conn *backend.Conn, c claim) error {
 	// Left to itself, the server scans a small table, and waits for other rows' buckets.
 	deleteSlots := "DELETE " + l.Side + " FROM " + l.Side + " FORCE INDEX (claim) WHERE " + claimColumn + "=" + c.id.String()
 	var statements []string
-	if held := row.holding(c.id); held != nil && !held.isEmpty() {
-		statements = append(statements, l.moveSQL(c.where, []holding{*held}, nil, 0))
+	if held := row.balance(c.id); held != nil && !held.isEmpty() {
+		statements = append(statements, l.moveSQL(c.where, []balance{*held}, nil, 0))
 	}
 	return conn.Commit(append(statements, deleteSlots, r.deleteSQL(c.id))...)
 }
 
-func (r *lockedRow) holding(id claimID) *holding {
+func (r *lockedRow) balance(id claimID) *balance {
 	if r != nil {
-		if i := slices.IndexFunc(r.holdings, func(h holding) bool { return h.claim == id }); i >= 0 {
-			return &r.holdings[i]
+		if i := slices.IndexFunc(r.balances, func(h balance) bool { return h.claim == id }); i >= 0 {
+			return &r.balances[i]
 		}
 	}
 	return nil

@@ -81,7 +81,7 @@ func (t *Table) revoke(v *View, claims []claim) error {
 	})
 }
 
-// Unsplit makes base rows exact on hotrow's own connections, for as long as the view is held.
+// Unsplit makes base rows exact on hotrow's own connections, for as long as the view is borrowed.
 // It cannot succeed for a client that has them locked.
 func (t *Table) Unsplit(v *View, where string) error {
 	claims, err := t.claimsOn(v, where, t.Run)

@@ -78,7 +78,7 @@ func (s *split) leases(available []decimal.NullDecimal) []decimal.Decimal {
 }
 
 // renew chooses new leases while the row is locked. Writes in flight will meet those, not the old ones.
-func (s *split) renew(row *lockedRow, held *holding) []decimal.Decimal {
+func (s *split) renew(row *lockedRow, held *balance) []decimal.Decimal {
 	available := slices.Clone(row.base)
 	for i := range available {
 		available[i].Decimal = available[i].Decimal.Add(held.sums[i])

@@ -10,6 +10,7 @@ import (
 	"github.com/hotrow/hotrow/internal/backend"
 	"github.com/hotrow/hotrow/internal/rules"
 	"github.com/hotrow/hotrow/internal/safely"
+	"github.com/hotrow/hotrow/internal/session"
 )
 
 const (
@@ -19,8 +20,8 @@ const (
 
 type tableName struct{ schema, table string }
 
-// Manager follows the tables that have buckets, by this instance's rules or by another's.
-type Manager struct {
+// manager follows the tables that have buckets, by this instance's rules or by another's.
+type manager struct {
 	id     instanceID
 	shared *backend.Pool
 	// Heartbeats must not queue behind folds, nor folds behind the flushes that they hold up.
@@ -36,23 +37,19 @@ type Manager struct {
 	tables versions[[]*Table]
 }
 
-// NewManager returns a Manager with no rules. Until some table has buckets, it uses only the shared pool.
-func NewManager(shared *backend.Pool, log *slog.Logger) *Manager {
-	m := &Manager{
-		id: newID[instanceID](), shared: shared.Share(), log: log,
-		registry: shared.Annex(registryConnections), folds: shared.Annex(foldConnections),
+// Start starts the mode. Until some table has buckets, it uses only the shared pool.
+func Start(_ context.Context, env session.Env) (session.Mode, error) {
+	m := &manager{
+		id: newID[instanceID](), shared: env.Pool.Share(), log: env.Log,
+		registry: env.Pool.Annex(registryConnections), folds: env.Pool.Annex(foldConnections),
 	}
 	m.ctx, m.stop = context.WithCancel(context.Background())
 	m.tables.publish(nil)
-	m.running.Go(func() { safely.Keep(log, m.watch) })
-	return m
+	m.running.Go(func() { safely.Keep(m.log, m.watch) })
+	return m, nil
 }
 
-// Hold returns the tables that a statement must ask about. No other is split before Release.
-func (m *Manager) Hold() *Held[[]*Table] { return m.tables.hold() }
-
-// Table returns one of the tables that Hold would, or nil.
-func (m *Manager) Table(schema, name string) *Table {
+func (m *manager) table(schema, name string) *Table {
 	for _, t := range m.tables.peek() {
 		if t.Schema == schema && t.Name == name {
 			return t
@@ -61,9 +58,9 @@ func (m *Manager) Table(schema, name string) *Table {
 	return nil
 }
 
-// Configure sets the rules. A table that loses its rule is still followed, since
+// configure sets the rules. A table that loses its rule is still followed, since
 // other instances may go on splitting it.
-func (m *Manager) Configure(all []*rules.Rule) {
+func (m *manager) configure(all []*rules.Rule) {
 	m.mu.Lock()
 	m.rules = map[tableName]*rules.Rule{}
 	for _, rule := range all {
@@ -81,8 +78,8 @@ func (m *Manager) Configure(all []*rules.Rule) {
 func wantsBuckets(rule *rules.Rule) bool { return rule != nil && rule.Buckets > 0 && !rule.Observe }
 
 // follow needs m.mu.
-func (m *Manager) follow(name tableName) {
-	if m.Table(name.schema, name.table) != nil || m.ctx.Err() != nil {
+func (m *manager) follow(name tableName) {
+	if m.table(name.schema, name.table) != nil || m.ctx.Err() != nil {
 		return
 	}
 	t := newTable(m, name, m.rules[name])
@@ -91,31 +88,10 @@ func (m *Manager) follow(name tableName) {
 }
 
 // allKnow reports whether every statement in flight began knowing of a table.
-func (m *Manager) allKnow(t *Table) bool {
+func (m *manager) allKnow(t *Table) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.tables.always(func(tables []*Table) bool { return slices.Contains(tables, t) })
-}
-
-// Drain folds this instance's buckets into their base rows. Rows that stay contended are split again.
-func (m *Manager) Drain(ctx context.Context) error {
-	for _, t := range m.tables.peek() {
-		if err := t.drain(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// Close drains for good, once the last statement has ended.
-func (m *Manager) Close(ctx context.Context) error {
-	m.Configure(nil)
-	err := m.Drain(ctx)
-	m.stop()
-	m.running.Wait()
-	m.registry.CloseIdle()
-	m.folds.CloseIdle()
-	return err
 }
 
 // sleep returns early on a signal, and false if ctx has ended.

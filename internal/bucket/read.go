@@ -26,7 +26,7 @@ func (l *Layout) Pin(run Runner, where string) (Pin, error) {
 		return Pin{}, err
 	}
 	pin := Pin{where: where, totals: row.base}
-	for _, held := range row.holdings {
+	for _, held := range row.balances {
 		for i, sum := range held.sums {
 			pin.totals[i].Decimal = pin.totals[i].Decimal.Add(sum)
 		}

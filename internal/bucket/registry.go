@@ -120,8 +120,8 @@ func (r registry) insertSQL(c claim, key [][]byte) string {
 		r.claims, c.id, r.name, c.owner, list(key, ",", hex.EncodeToString))
 }
 
-// holdSQL returns a row if the claim stands, and then keeps it standing until the transaction ends.
-func (r registry) holdSQL(id claimID) string {
+// standsSQL returns a row if the claim stands, and then keeps it standing until the transaction ends.
+func (r registry) standsSQL(id claimID) string {
 	return "SELECT 1 FROM " + r.claims + " WHERE claim=" + id.String() + " AND NOT revoked FOR UPDATE"
 }
 

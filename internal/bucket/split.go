@@ -201,7 +201,7 @@ func (s *split) foldFirmly() error {
 // fold moves what the slots hold to the base row and gives them new leases. The first one makes the slots.
 func (s *split) fold(conn *backend.Conn, begin []string) error {
 	l := s.layout
-	results, err := conn.Run(append(begin, l.lockSQL(s.where), newRegistry(l.Table).holdSQL(s.id))...)
+	results, err := conn.Run(append(begin, l.lockSQL(s.where), newRegistry(l.Table).standsSQL(s.id))...)
 	if err != nil {
 		return err
 	}
@@ -211,14 +211,14 @@ func (s *split) fold(conn *backend.Conn, begin []string) error {
 		return err
 	}
 	var statements []string
-	held := row.holding(s.id)
+	held := row.balance(s.id)
 	switch {
 	case row == nil, len(results[1].Rows) == 0, held != nil && !held.open:
 		return errGathered
-	case held == nil && len(row.holdings) >= maxClaimsPerRow:
+	case held == nil && len(row.balances) >= maxClaimsPerRow:
 		return errLow
 	case held == nil:
-		held = &holding{claim: s.id, sums: make([]decimal.Decimal, len(l.Counters)), times: make([]string, len(l.times))}
+		held = &balance{claim: s.id, sums: make([]decimal.Decimal, len(l.Counters)), times: make([]string, len(l.times))}
 		statements = append(statements, l.slotsSQL(s.claim, len(s.slots)))
 	}
 	if err := s.readStores(conn); err != nil {
@@ -228,7 +228,7 @@ func (s *split) fold(conn *backend.Conn, begin []string) error {
 	if leases == nil {
 		return errLow
 	}
-	return conn.Commit(append(statements, l.moveSQL(s.where, []holding{*held}, leases, len(s.slots)))...)
+	return conn.Commit(append(statements, l.moveSQL(s.where, []balance{*held}, leases, len(s.slots)))...)
 }
 
 func (s *split) end(err error) {

@@ -29,7 +29,7 @@ var (
 type Table struct {
 	Schema, Name string
 
-	manager          *Manager
+	manager          *manager
 	log              *slog.Logger
 	views            versions[*View] // published by the keeper
 	trustedUntil     atomic.Pointer[time.Time]
@@ -52,7 +52,7 @@ type Table struct {
 	pause    pause // of every row
 }
 
-func newTable(m *Manager, name tableName, rule *rules.Rule) *Table {
+func newTable(m *manager, name tableName, rule *rules.Rule) *Table {
 	t := &Table{
 		Schema: name.schema, Name: name.table, manager: m, pool: m.shared.Share(), log: m.log.With("rule", name.schema+"."+name.table),
 		wake: make(chan struct{}, 1), rule: rule,
@@ -67,8 +67,8 @@ func newTable(m *Manager, name tableName, rule *rules.Rule) *Table {
 
 func (t *Table) trusted() bool { return time.Now().Before(*t.trustedUntil.Load()) }
 
-// Hold returns the View for one statement. With ErrUnknown, the View's Layout may still serve to read totals.
-func (t *Table) Hold(patient bool) (*Held[*View], error) {
+// Borrow returns the View for one statement. With ErrUnknown, the View's Layout may still serve to read totals.
+func (t *Table) Borrow(patient bool) (*Borrowed[*View], error) {
 	t.usedAt.Store(time.Now().UnixNano())
 	if wanted := t.redefinitions.Load(); t.followed.Load() < wanted {
 		await(trustWait, func() bool { return t.followed.Load() >= wanted })
@@ -79,12 +79,12 @@ func (t *Table) Hold(patient bool) (*Held[*View], error) {
 		await(trustWait, func() bool { return t.trusted() || *t.failure.Load() != nil && !patient })
 	}
 	if t.trusted() {
-		return t.views.hold(), nil
+		return t.views.borrow(), nil
 	}
 	if errors.Is(*t.failure.Load(), errOtherFormat) {
-		return t.views.hold(), ErrUnknown
+		return t.views.borrow(), ErrUnknown
 	}
-	return t.views.hold(), ErrUnreachable
+	return t.views.borrow(), ErrUnreachable
 }
 
 // CounterNames lists the columns that have buckets, as far as is known.
@@ -99,7 +99,7 @@ func (t *Table) CounterNames() (names []string) {
 	return names
 }
 
-// Redefined says that the table's definition may have changed. The next Hold waits for it to be read.
+// Redefined says that the table's definition may have changed. The next Borrow waits for it to be read.
 func (t *Table) Redefined() {
 	t.redefinitions.Add(1)
 	nudge(t.wake)

@@ -11,22 +11,22 @@ import (
 
 const maxPastRows = 1024
 
-// Held is a version of a value that a statement relies on until it calls Release.
-type Held[T any] struct {
+// Borrowed is a version of a value that a statement relies on until it calls Release.
+type Borrowed[T any] struct {
 	Value T
 	users atomic.Int64
 }
 
-// Release ends one hold.
-func (h *Held[T]) Release() { h.users.Add(-1) }
+// Release ends one use.
+func (h *Borrowed[T]) Release() { h.users.Add(-1) }
 
 // versions lets a publisher learn when nobody relies on the older versions of a value any more.
 type versions[T any] struct {
-	latest atomic.Pointer[Held[T]]
-	older  []*Held[T] // the publisher's
+	latest atomic.Pointer[Borrowed[T]]
+	older  []*Borrowed[T] // the publisher's
 }
 
-func (v *versions[T]) hold() *Held[T] {
+func (v *versions[T]) borrow() *Borrowed[T] {
 	for {
 		h := v.latest.Load()
 		if h.users.Add(1); v.latest.Load() == h {
@@ -39,12 +39,12 @@ func (v *versions[T]) hold() *Held[T] {
 func (v *versions[T]) peek() T { return v.latest.Load().Value }
 
 func (v *versions[T]) publish(value T) {
-	if previous := v.latest.Swap(&Held[T]{Value: value}); previous != nil {
+	if previous := v.latest.Swap(&Borrowed[T]{Value: value}); previous != nil {
 		v.older = append(v.older, previous)
 	}
 }
 
-// inUse reports whether anybody holds any version.
+// inUse reports whether anybody has any version.
 func (v *versions[T]) inUse() bool {
 	v.always(func(T) bool { return true })
 	return len(v.older) > 0 || v.latest.Load().users.Load() > 0
@@ -52,11 +52,11 @@ func (v *versions[T]) inUse() bool {
 
 // always reports whether a condition holds for every version that is, or can still be, relied on.
 func (v *versions[T]) always(condition func(T) bool) bool {
-	v.older = slices.DeleteFunc(v.older, func(h *Held[T]) bool { return h.users.Load() == 0 })
-	return condition(v.peek()) && !slices.ContainsFunc(v.older, func(h *Held[T]) bool { return !condition(h.Value) })
+	v.older = slices.DeleteFunc(v.older, func(h *Borrowed[T]) bool { return h.users.Load() == 0 })
+	return condition(v.peek()) && !slices.ContainsFunc(v.older, func(h *Borrowed[T]) bool { return !condition(h.Value) })
 }
 
-// View is what an instance knows of a table's split rows. While a statement holds it,
+// View is what an instance knows of a table's split rows. While a statement has it,
 // no other row is split. In its methods, an empty where stands for any row.
 type View struct {
 	Layout *Layout // nil if the table has no side table

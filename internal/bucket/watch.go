@@ -28,21 +28,21 @@ type company struct{ claims, peers, willingPeers bool }
 // needs reports whether an instance has work without any statement: to object, or to fold what a dead one left.
 func (c company) needs(willing bool) bool { return c.willingPeers && !willing || c.claims && !c.peers }
 
-func (m *Manager) watch() {
+func (m *manager) watch() {
 	for sleep(m.ctx, watchEvery, nil) {
 		m.mu.Lock()
 		all := slices.Collect(maps.Values(m.rules))
 		m.mu.Unlock()
-		m.Discover(all)
+		m.discover(all)
 		m.watchDormant()
 	}
 }
 
-// Discover follows the tables of these rules for which another instance, or an earlier run, has made side tables.
-func (m *Manager) Discover(all []*rules.Rule) {
+// discover follows the tables of these rules for which another instance, or an earlier run, has made side tables.
+func (m *manager) discover(all []*rules.Rule) {
 	var names []tableName
 	for _, rule := range all {
-		if m.Table(rule.Schema, rule.Table) == nil {
+		if m.table(rule.Schema, rule.Table) == nil {
 			names = append(names, tableName{rule.Schema, rule.Table})
 		}
 	}
@@ -65,7 +65,7 @@ func (m *Manager) Discover(all []*rules.Rule) {
 	}
 }
 
-func (m *Manager) watchDormant() {
+func (m *manager) watchDormant() {
 	dormant := slices.DeleteFunc(slices.Clone(m.tables.peek()), func(t *Table) bool { return !t.dormant.Load() || t.views.peek().Layout == nil })
 	if len(dormant) == 0 {
 		return
@@ -84,7 +84,7 @@ func (m *Manager) watchDormant() {
 	}
 }
 
-func (m *Manager) readCompany(tables []*Table) (map[tableName]company, error) {
+func (m *manager) readCompany(tables []*Table) (map[tableName]company, error) {
 	queries := map[string]string{}
 	for _, t := range tables {
 		queries[t.Schema] = fmt.Sprintf("SELECT %[1]s, base_table, NULL FROM %[2]s UNION ALL SELECT %[1]s, base_table, willing FROM %[3]s WHERE %[4]s AND instance<>%[5]d",

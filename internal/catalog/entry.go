@@ -4,6 +4,7 @@ package catalog
 import (
 	"errors"
 	"log/slog"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -57,6 +58,13 @@ func NewEntry(rule *rules.Rule, pool *backend.Pool, m *metrics.Metrics, log *slo
 	e := &Entry{Rule: rule, Metrics: m.Rule(rule.Name()), Pool: pool.Share(), log: log.With("rule", rule.Name())}
 	e.current.Store(&version{})
 	e.Invalidate()
+	return e
+}
+
+// Fixed returns an Entry whose table is given, and never read from a server.
+func Fixed(rule *rules.Rule, table *schema.Table) *Entry {
+	e := &Entry{Rule: rule}
+	e.current.Store(&version{table: table, expires: time.Now().Add(math.MaxInt64)})
 	return e
 }
 

@@ -33,6 +33,7 @@ func (n Name) is(other Name) bool {
 
 // Graph knows how a statement can get at tables that it does not name: by views, triggers, routines
 // and foreign keys. It looks names up as statements use them. What it cannot see may lead anywhere.
+// In a nil Graph every name is a plain table.
 type Graph struct {
 	load  func(Name) (*object, error)
 	close func()
@@ -71,6 +72,9 @@ func (g *Graph) Forget() {
 }
 
 func (g *Graph) object(name Name) *object {
+	if g == nil {
+		return &object{}
+	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	l := g.known[name]

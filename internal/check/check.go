@@ -79,11 +79,10 @@ func Run(path string) *Report {
 }
 
 func (r *Report) server(config *rules.Config) error {
-	tlsConfig, err := certs.ForBackend(config.Backend.TLS)
+	pool, err := backend.Open(config.Backend, 1)
 	if err != nil {
 		return err
 	}
-	pool := backend.NewPool(config.Backend, tlsConfig, 1)
 	defer pool.CloseIdle()
 	conn, err := pool.Get()
 	if err != nil {

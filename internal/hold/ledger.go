@@ -1,4 +1,3 @@
-// Package hold answers an update that opens a transaction before it has run, so that its COMMIT can join a batch.
 package hold
 
 import (
@@ -186,9 +185,9 @@ type Writer struct {
 	Table *schema.Table
 	Where string          // of its only row, or ""
 	Adds  *rewrite.Update // if that is all it does, and its transaction is likely to end with it
-	// Holds means that its transaction may have locks, which a promised update could be waiting for.
-	Holds bool
-	Own   []*Entry // of its transaction
+	// HasLocks means that its transaction may have locks, which a promised update could be waiting for.
+	HasLocks bool
+	Own      []*Entry // of its transaction
 }
 
 // Enter notes a writer, and waits until it cannot break a promise. The entry must be ended even after an error.
@@ -223,7 +222,7 @@ func (l *Ledger) Enter(w Writer, wait Waiter) (*Entry, error) {
 // waitsFor leaves out a promise that is waiting for the writer's own lock: InnoDB would not see that deadlock.
 func (e *Entry) waitsFor(promised *Entry, w Writer) bool {
 	hasLock := slices.ContainsFunc(w.Own, func(own *Entry) bool { return own.row == promised.row })
-	stuck := w.Holds && !promised.runningAt.IsZero() && time.Since(promised.runningAt) >= stuckAfter
+	stuck := w.HasLocks && !promised.runningAt.IsZero() && time.Since(promised.runningAt) >= stuckAfter
 	return (e.row == nil || e.row == promised.row) && !hasLock && !stuck
 }
 

@@ -84,10 +84,9 @@ func (m *Metrics) backlog() (total int, oldest time.Duration) {
 
 // Rule is the metrics of one rule.
 type Rule struct {
-	Merged, Bucketed, Queued, Forwarded prometheus.Counter
-
-	name string
-	all  *Metrics
+	outcomes map[string]prometheus.Counter
+	name     string
+	all      *Metrics
 }
 
 // Rule returns the metrics of the rule with that name. Their values outlive a reload.
@@ -97,15 +96,19 @@ func (m *Metrics) Rule(name string) *Rule {
 	}
 	m.batchSize.WithLabelValues(name)
 	m.flushTime.WithLabelValues(name)
-	outcome := func(outcome string) prometheus.Counter { return m.statements.WithLabelValues(name, outcome) }
-	return &Rule{
-		Merged: outcome("merged"), Bucketed: outcome("bucketed"), Queued: outcome("queued"), Forwarded: outcome("forwarded"),
-		name: name, all: m,
+	r := &Rule{outcomes: map[string]prometheus.Counter{}, name: name, all: m}
+	for _, outcome := range []string{"merged", "bucketed", "queued", "forwarded"} {
+		r.outcomes[outcome] = m.statements.WithLabelValues(name, outcome)
 	}
+	return r
 }
 
-// NotMerged counts the reason why one statement was queued or forwarded.
-func (r *Rule) NotMerged(reason string) { r.all.notMerged.WithLabelValues(r.name, reason).Inc() }
+// Count counts one statement and, if it ran by itself, the reason.
+func (r *Rule) Count(outcome, reason string) {
+	if r.outcomes[outcome].Inc(); outcome == "queued" || outcome == "forwarded" {
+		r.all.notMerged.WithLabelValues(r.name, reason).Inc()
+	}
+}
 
 // Flushed records one flush transaction.
 func (r *Rule) Flushed(result string, statements int, took time.Duration) {

@@ -13,7 +13,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/hotrow/hotrow/internal/backend"
-	"github.com/hotrow/hotrow/internal/certs"
 	"github.com/hotrow/hotrow/internal/rules"
 )
 
@@ -135,11 +134,10 @@ func keepFixed(next, running *rules.Config) (differed []string) {
 
 // tryLogin keeps a mistyped password from replacing one that works.
 func tryLogin(settings rules.Backend) error {
-	tlsConfig, err := certs.ForBackend(settings.TLS)
+	pool, err := backend.Open(settings, 1)
 	if err != nil {
 		return err
 	}
-	pool := backend.NewPool(settings, tlsConfig, 1)
 	defer pool.CloseIdle()
 	return pool.Do(func(*backend.Conn) error { return nil })
 }

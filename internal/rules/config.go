@@ -81,9 +81,10 @@ type Rule struct {
 func (r *Rule) Name() string { return r.Schema + "." + r.Table }
 
 // NeedsSight reports whether the rule has a setting under which other statements must wait for hotrow before they reach the table.
-func (r *Rule) NeedsSight() bool {
-	return !r.Observe && (r.Ack != AckCommit || r.Buckets > 0 || r.MergeTransactions)
-}
+func (r *Rule) NeedsSight() bool { return !r.Observe && r.OptsIn() }
+
+// OptsIn reports whether the rule has a setting that gives something up.
+func (r *Rule) OptsIn() bool { return r.Ack != AckCommit || r.Buckets > 0 || r.MergeTransactions }
 
 // FoldInterval is how often the rule's buckets are folded into their rows.
 func (r *Rule) FoldInterval() time.Duration { return cmp.Or(r.Flush.Interval, backgroundInterval) }

@@ -45,3 +45,8 @@ func MayCall(sql []byte, upper string) bool {
 	}
 	return false
 }
+
+// IsASCII reports whether a text reads the same in every character set that hotrow knows.
+func IsASCII(text []byte) bool {
+	return !bytes.ContainsFunc(text, func(r rune) bool { return r > '\x7f' })
+}

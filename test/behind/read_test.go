@@ -208,3 +208,15 @@ func TestEveryReadSeesEachAcknowledgedChangeOnce(t *testing.T) {
 	harness.Equal(t, "early", proxy.Statements("merged"), acknowledged.Load())
 	awaitText(t, env, count, fmt.Sprint(acknowledged.Load()))
 }
+
+func TestAReadOfTwoModesTablesSeesBothTotals(t *testing.T) {
+	t.Parallel()
+	env := harness.New(t, "CREATE TABLE posts (id INT PRIMARY KEY, likes INT)", "INSERT INTO posts VALUES (1, 0)",
+		"CREATE TABLE sku (id INT PRIMARY KEY, stock INT)", "INSERT INTO sku VALUES (1, 100000)")
+	proxy := env.Serve("- {table: $db.posts, columns: [likes], ack: memory, flush: {interval: 1h}}\n- {table: $db.sku, columns: [stock], buckets: 4}")
+	proxy.Split("UPDATE sku SET stock = stock - 1 WHERE id = 1")
+	conn := proxy.Conn()
+	conn.MustExec("UPDATE posts SET likes = likes + 1 WHERE id = 1")
+	harness.Equal(t, "totals", conn.Text("SELECT likes, stock FROM posts, sku WHERE posts.id = 1 AND sku.id = 1"), "1 100000")
+	harness.Equal(t, "stored likes", env.Admin.Int("SELECT likes FROM posts"), 0)
+}

@@ -72,6 +72,11 @@ func (a *arena) run(ctx context.Context, s scenario) (_ result, err error) {
 	}
 
 	r := result{setting: s.setting, contenders: append([]string{"direct"}, s.contenders...), trials: map[string][]trial{}}
+	for _, name := range s.contenders {
+		if _, err := bench.FindMode(name); err == nil && a.against != "" {
+			r.contenders = append(r.contenders, name+otherBuild)
+		}
+	}
 	for round := range a.rounds {
 		for turn := range r.contenders {
 			name := r.contenders[(round+turn)%len(r.contenders)]

@@ -42,8 +42,14 @@ func (h heat) enter(ctx context.Context, name string) (entrant, error) {
 	return h.hotrow(ctx, name)
 }
 
+// otherBuild ends the name of a contender that runs the binary of --against.
+const otherBuild = ", other build"
+
 // title is how tables and the chart name a contender.
 func title(name string) string {
+	if first, ok := strings.CutSuffix(name, otherBuild); ok {
+		return title(first) + otherBuild
+	}
 	if mode, err := bench.FindMode(name); err == nil {
 		return "hotrow, " + mode.Settings
 	}
@@ -79,12 +85,16 @@ func (a *arena) createSlots(ctx context.Context) error {
 }
 
 func (h heat) hotrow(ctx context.Context, modeName string) (entrant, error) {
+	binary := h.options.hotrow
+	if first, ok := strings.CutSuffix(modeName, otherBuild); ok {
+		binary, modeName = h.against, first
+	}
 	mode, err := bench.FindMode(modeName)
 	if err != nil {
 		return entrant{}, err
 	}
 	proxy, err := bench.StartProxy(ctx, bench.ProxyConfig{
-		Binary: h.options.hotrow, Dir: h.server.Dir, Schema: h.user.Schema, Mode: mode,
+		Binary: binary, Dir: h.server.Dir, Schema: h.user.Schema, Mode: mode,
 		Backend: rules.Backend{Address: h.user.Address, User: h.user.User, Password: h.user.Password},
 	})
 	if err != nil {

@@ -16,7 +16,7 @@ import (
 )
 
 type options struct {
-	hotrow, server, chart string
+	hotrow, against, server, chart string
 	seconds               float64
 	rounds                int
 	all                   bool
@@ -26,6 +26,7 @@ type options struct {
 func main() {
 	var o options
 	pflag.StringVar(&o.hotrow, "hotrow", "bin/hotrow", "the binary to measure")
+	pflag.StringVar(&o.against, "against", "", "another build of hotrow, to take turns with the first")
 	pflag.StringVar(&o.server, "server", "mysql-8.4", "the server, named as in HOTROW_SERVER; MariaDB takes only --delay 0")
 	pflag.StringVar(&o.chart, "chart", "bin/performance.svg", "where to write the chart")
 	pflag.Float64Var(&o.seconds, "seconds", 2, "how long each trial is measured")

@@ -22,7 +22,7 @@ func (w *author) timeOut() act {
 		say(waiter.number, "INSERT INTO history VALUES ('waited', ID, 0)")
 	}
 	send(waiter.number, pick(w.dice, takings[0], upsets[0]))
-	say(waiter.number, "SHOW WARNINGS")
+	say(waiter.number, "SHOW WARNINGS LIMIT 1") // MariaDB lists the error once or twice, by its plan
 	say(waiter.number, "COMMIT")
 	say(outsider, "ROLLBACK")
 	say(adder.number, "SELECT stock FROM ITEMS WHERE id = ID")

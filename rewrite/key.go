@@ -10,29 +10,48 @@ import (
 	"github.com/hotrow/hotrow/internal/value"
 )
 
+// appendKey is the one encoder of Update.Where. It leaves dst empty if a value has no exact form.
+func appendKey(dst []byte, key []columnValue, values []value.Value, client schema.Repertoire) []byte {
+	for i := range key {
+		if i > 0 {
+			dst = append(dst, " AND "...)
+		}
+		column, a, ok := key[i].column, key[i].in(values), false
+		dst, ok = appendLiteral(append(append(dst, column.Quoted...), '='), column, a, client)
+		if !ok || column.IsTemporal() && secondDigits(a.Data) > column.Scale {
+			return dst[:0]
+		}
+	}
+	return dst
+}
+
+// storedKey encodes values as the server prints them or the rules file has them. They may come from anywhere.
+func storedKey[T string | []byte](columns []*schema.Column, cells []T) string {
+	if len(cells) != len(columns) {
+		return ""
+	}
+	key := make([]columnValue, len(columns))
+	for i, column := range columns {
+		key[i] = columnValue{column, operand{keyword: value.Value{Kind: value.BoundText, Data: []byte(cells[i])}, listed: true}}
+	}
+	return string(appendKey(nil, key, nil, schema.Unicode))
+}
+
+// IdentityOf returns the one condition that stands for a row however a client finds it: its first
+// key as stored, in the form of Update.Where. It is empty if that has no exact form.
+func IdentityOf(table *schema.Table, cells [][]byte) string {
+	return storedKey(table.Keys[0], cells[:len(table.Keys[0])])
+}
+
 // Row returns the key, as Update.Where has it, of the only row of a table that a SELECT,
 // UPDATE, DELETE or upsert can use. It returns "" if the statement may use others.
 // The caller has seen that the statement names the table.
 func (t *Template) Row(table *schema.Table, values []value.Value, settings *Settings) string {
-	t.mu.Lock()
-	if t.tree == nil {
-		t.tree = parse(t.Shape)
-	}
-	c := compiler{Plan: &Plan{table: table}, tree: t.tree}
-	t.mu.Unlock()
-	if c.findRow(strings.Count(strings.ToUpper(t.Shape), "SELECT")); c.key == nil {
+	c := compiler{Plan: &Plan{table: table}, tree: t.parsed()}
+	if c.findRow(strings.Count(strings.ToUpper(t.Shape), "SELECT")); c.key == nil || isZoned(c.key) {
 		return ""
 	}
-	var terms []string
-	for _, part := range c.key {
-		a := part.in(values)
-		literal, ok := appendLiteral(nil, part.column, a, settings.Repertoire)
-		if !ok || part.column.Class == schema.Timestamp {
-			return ""
-		}
-		terms = append(terms, part.column.Quoted+"="+string(literal))
-	}
-	return strings.Join(terms, " AND ")
+	return string(appendKey(nil, c.key, values, settings.Repertoire))
 }
 
 // findRow counts on the number of SELECTs in the text to rule out subqueries.
@@ -79,24 +98,11 @@ func (c *compiler) findInsertedRow(s *ast.InsertStmt) {
 }
 
 // KeyWhere picks a row by the values of the table's first key, as the server prints them.
-// They are encoded afresh, so they may come from anywhere.
-func KeyWhere(table *schema.Table, cells [][]byte) (string, bool) {
-	if len(table.Keys) == 0 || len(cells) != len(table.Keys[0]) {
-		return "", false
+func KeyWhere(table *schema.Table, cells [][]byte) (where string, ok bool) {
+	if len(table.Keys) > 0 {
+		where = storedKey(table.Keys[0], cells)
 	}
-	var terms []string
-	for i, column := range table.Keys[0] {
-		a := listedValue(string(cells[i]))
-		if column.Class == schema.Binary {
-			a.Kind = value.Bytes
-		}
-		literal, ok := appendLiteral(nil, column, a, schema.Unicode)
-		if !ok {
-			return "", false
-		}
-		terms = append(terms, column.Quoted+"="+string(literal))
-	}
-	return strings.Join(terms, " AND "), true
+	return where, where != ""
 }
 
 // IsCanonicalWhere reports whether a key text is the only one that picks its row by the table's

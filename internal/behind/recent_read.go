@@ -9,12 +9,12 @@ import (
 )
 
 const (
-	// sightingLife is how long a change made behind hotrow's back can go unnoticed.
-	sightingLife = time.Second
-	// sightingsPerRow times limits.pending_rows bounds a table's sightings.
-	sightingsPerRow = 2
-	minSightings    = 1024
-	maxUnseen       = 1 << 61 // more than any range, and safe to add
+	// recentReadLife is how long a change made behind hotrow's back can go unnoticed.
+	recentReadLife = time.Second
+	// readsPerRow times limits.pending_rows bounds a table's reads.
+	readsPerRow = 2
+	minReads    = 1024
+	maxUnseen   = 1 << 61 // more than any range, and safe to add
 )
 
 type signature struct {
@@ -22,8 +22,8 @@ type signature struct {
 	text string
 }
 
-// sighting says that updates with one signature matched a row a moment ago.
-type sighting struct {
+// recentRead says that updates with one signature matched a row a moment ago.
+type recentRead struct {
 	*rewrite.Sighting
 	row    *row
 	server string
@@ -31,11 +31,11 @@ type sighting struct {
 	until  time.Time
 }
 
-// span holds a counter's value with all that is acknowledged. It has a width where a flush raced the sighting.
+// span holds a counter's value with all that is acknowledged. It has a width where a flush raced the read.
 type span struct {
 	column         string
 	low, high      int64
-	commutingEnded uint64 // as the sighting began
+	commutingEnded uint64 // as the read began
 	measured       bool
 }
 
@@ -54,7 +54,7 @@ func (t *table) admitAfterLooking(e *rewrite.Early, u *rewrite.Update, server st
 	s, key := t.store, signature{e.Plan(), string(e.Signature)}
 	s.mu.Lock()
 	done, joined := t.looking[key]
-	full := t.sightings[key] == nil && len(t.sightings) >= max(minSightings, sightingsPerRow*t.maxPending)
+	full := t.recentReads[key] == nil && len(t.recentReads) >= max(minReads, readsPerRow*t.maxPending)
 	if !joined && !full {
 		done = make(chan struct{})
 		t.looking[key] = done
@@ -72,8 +72,8 @@ func (t *table) admitAfterLooking(e *rewrite.Early, u *rewrite.Update, server st
 		}
 	}
 	a := t.admit(e, u, server)
-	if a.whyNot == whyUnseen { // a hold came and went meanwhile. One more would only prolong that.
-		a.whyNot = whyHeld
+	if a.whyNot == whyUnseen { // a fence came and went meanwhile. One more would only prolong that.
+		a.whyNot = whyFenced
 	}
 	return a
 }
@@ -83,42 +83,31 @@ func (t *table) look(e *rewrite.Early, key signature) (matched bool) {
 	s.mu.Lock()
 	v, commutingEnded := s.openView(), t.commutingEnded // the view keeps what is flushed meanwhile
 	s.mu.Unlock()
-	seen := &sighting{began: v.at, until: time.Now().Add(sightingLife)}
-	err := t.pool.Do(func(conn *backend.Conn) (err error) {
-		seen.server = conn.Server
-		seen.Sighting, err = e.Sight(func(zone, sql string) ([][]byte, error) { return selectRow(conn, zone, sql) })
-		return err
+	seen := &recentRead{began: v.at, until: time.Now().Add(recentReadLife)}
+	var err error
+	seen.Sighting, err = e.Sight(func(zone, sql string) ([][]byte, error) {
+		result, err := t.pool.ReadIfWritable(zone, sql)
+		if seen.server = result.Server; err != nil || len(result.Rows) != 1 || result.Warnings {
+			return nil, err
+		}
+		return result.Rows[0], nil
 	})
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	defer s.closeView(v)
 	delete(t.looking, key)
-	if delete(t.sightings, key); err != nil || seen.Sighting == nil {
+	if delete(t.recentReads, key); err != nil || seen.Sighting == nil {
 		return false
 	}
 	seen.row = t.row(seen.Row)
-	t.sightings[key], seen.row.seenUntil = seen, time.Now().Add(sightingLife)
+	t.recentReads[key], seen.row.seenUntil = seen, time.Now().Add(recentReadLife)
 	if !t.releasedSince(seen.row, seen.began) && t.wide.count == 0 && t.stripe(seen.row.id).count == 0 {
 		for i, value := range seen.Values {
 			seen.row.measure(e.Effects[i].Column, value, v, commutingEnded)
 		}
 	}
 	return true
-}
-
-func selectRow(conn *backend.Conn, zone, sql string) ([][]byte, error) {
-	if err := conn.UseZone(zone); err != nil {
-		return nil, err
-	}
-	results, err := conn.Run(sql, backend.ReadOnlySQL)
-	if err == nil {
-		err = conn.CheckWritable(results[1])
-	}
-	if err != nil || len(results[0].Rows) != 1 || results[0].Warnings {
-		return nil, err
-	}
-	return results[0].Rows[0], nil
 }
 
 // measure sets a counter's span from the value that the server gave during a view.

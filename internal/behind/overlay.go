@@ -1,0 +1,107 @@
+package behind
+
+import (
+	"slices"
+	"time"
+
+	"github.com/hotrow/hotrow/internal/schema"
+	"github.com/hotrow/hotrow/internal/session"
+	"github.com/hotrow/hotrow/internal/sqltext"
+	"github.com/hotrow/hotrow/rewrite"
+)
+
+// overlay serves a read by key, or any read under an older snapshot, which no flush could help.
+// A read that is served but misses nothing needs no other SQL.
+func (h *handler) overlay(t *table, definition *schema.Table, refs *rewrite.References, v view, isNew, cannotFlush bool) (served bool, err error) {
+	if !refs.Found || refs.Unsure != "" {
+		return false, nil
+	}
+	keys := h.keys(refs)
+	if !isNew && !keys.Identities { // they may have meant other rows when the snapshot began
+		keys = rewrite.Keys{}
+	}
+	debts, known := t.debtsOf(definition, keys, v, !isNew || cannotFlush)
+	if !known || len(debts) == 0 {
+		return known, nil
+	}
+	if isolation, err := h.Isolation(); err != nil || isolation == session.ReadUncommitted {
+		return false, err // it could see half of a flush
+	}
+	if may, err := h.mayOverlay(definition); err != nil || !may {
+		return false, err
+	}
+	owed := make([]rewrite.Owed, len(debts))
+	for i := range debts {
+		if d := &debts[i]; !isNew && d.flushed && h.hasFenced(t, d.id) && t.exemptOwnWrite(d) != nil {
+			return false, nil
+		}
+		owed[i] = debts[i].Owed
+	}
+	defer h.store.awaitJournal()
+	return h.replace(refs, definition, rewrite.OverlaySQL(definition, refs.Columns(), owed))
+}
+
+// replace has the statement read a derived table, unless the client would not get just what it would have.
+func (h *handler) replace(refs *rewrite.References, table *schema.Table, derived string) (bool, error) {
+	if !h.CanRewrite() || h.Settings.Repertoire < schema.BasicPlane && !sqltext.IsASCII([]byte(derived)) {
+		return false, nil
+	}
+	if slices.Equal(refs.Columns(), table.Columns) { // as with *, which must show a column added a moment ago
+		if columns, err := h.Describe("SELECT * FROM " + table.Quoted); err != nil || columns != len(table.Columns) {
+			return false, session.UnlessRefused(err)
+		}
+	}
+	h.Statement.Rewritten = refs.Replace(derived)
+	return true, nil
+}
+
+// positionProof is whether the session may read a schema's position table.
+type positionProof struct {
+	allowed bool
+	expires time.Time
+}
+
+// mayOverlay reports whether the session's reads of a table can be rewritten at all.
+func (h *handler) mayOverlay(table *schema.Table) (bool, error) {
+	if err := h.ReadSettings(); err != nil || h.shadowed || !h.Settings.AreUnderstood() {
+		return false, err
+	}
+	if proof := h.positions[table.Schema]; time.Now().Before(proof.expires) {
+		return proof.allowed, nil
+	}
+	if h.positions == nil {
+		h.positions = map[string]positionProof{}
+	}
+	_, err := h.Describe("SELECT * FROM " + positionTable(table.Schema))
+	h.positions[table.Schema] = positionProof{err == nil, time.Now().Add(session.ProofLifetime)}
+	return err == nil, session.UnlessRefused(err)
+}
+
+// debtsOf returns what a view is owed of the rows with these keys, or without keys and with orAll, of every row.
+func (t *table) debtsOf(definition *schema.Table, keys rewrite.Keys, v view, orAll bool) (debts []debt, known bool) {
+	identities, known := t.resolve(definition, keys)
+	t.store.mu.Lock()
+	defer t.store.mu.Unlock()
+	var rows []*row
+	for _, identity := range identities {
+		rows = append(rows, t.rows[identity])
+	}
+	if !known && orAll {
+		rows = t.owing(v, rewrite.MaxReadKeys+1)
+		known = len(rows) <= rewrite.MaxReadKeys
+	}
+	if !known {
+		return nil, false
+	}
+	return t.debts(v, rows), true
+}
+
+// awaitJournal keeps a reader from seeing a change that a crash could still take back.
+func (s *Store) awaitJournal() {
+	s.mu.Lock()
+	group := s.lastGroup
+	s.mu.Unlock()
+	if group != nil {
+		_ = group.Wait() // after an error the change goes to the server instead
+	}
+}

@@ -1,0 +1,74 @@
+package bucket
+
+import (
+	"context"
+	"time"
+
+	"github.com/hotrow/hotrow/internal/rules"
+	"github.com/hotrow/hotrow/internal/session"
+)
+
+// foldLimit is how long hotrow waits at its end for the locks of its split rows.
+const foldLimit = 20 * time.Second
+
+// Prepare folds the tables that are to be written behind, which knows nothing of buckets.
+// No row of theirs is split until their rule keeps that from happening.
+func (m *manager) Prepare(next []*session.Rule) (func(bool), error) {
+	all := make([]*rules.Rule, len(next))
+	for i, r := range next {
+		all[i] = r.Rule
+	}
+	var views []*Borrowed[*View]
+	finish := func(switched bool) {
+		if switched {
+			m.configure(all)
+		}
+		for _, view := range views {
+			view.Release()
+		}
+	}
+	m.discover(all)
+	for _, r := range next {
+		if r.Lane != nil {
+			continue
+		}
+		r.Detour = detour{m, tableName{r.Rule.Schema, r.Rule.Table}}
+		if t := m.table(r.Rule.Schema, r.Rule.Table); t != nil && r.Rule.Ack != rules.AckCommit {
+			view, err := t.Borrow(true)
+			if views = append(views, view); err == nil {
+				err = t.Unsplit(view.Value, "")
+			}
+			if err != nil {
+				finish(false)
+				return nil, r.Rule.At.Errorf("ack: %s needs the table's buckets folded first: %w", r.Rule.Ack, err)
+			}
+		}
+	}
+	return finish, nil
+}
+
+func (m *manager) Open(client session.Client) session.Handler {
+	return &handler{Client: client, manager: m}
+}
+
+// Drain folds this instance's buckets into their base rows. Rows that stay contended are split again.
+func (m *manager) Drain(ctx context.Context) error {
+	for _, t := range m.tables.peek() {
+		if err := t.drain(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m *manager) Close() error {
+	ctx, cancel := context.WithTimeout(context.Background(), foldLimit)
+	defer cancel()
+	m.configure(nil)
+	err := m.Drain(ctx)
+	m.stop()
+	m.running.Wait()
+	m.registry.CloseIdle()
+	m.folds.CloseIdle()
+	return err
+}

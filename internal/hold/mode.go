@@ -1,0 +1,54 @@
+// Package hold is transactions: merge. It answers an update that opens a transaction before it has run,
+// so that its COMMIT can join a batch. Read handler.go, writers.go and ledger.go, in that order.
+package hold
+
+import (
+	"cmp"
+	"context"
+	"sync/atomic"
+
+	"github.com/hotrow/hotrow/internal/session"
+)
+
+// table is one that has the setting. Its ledger outlives a change of its rule.
+type table struct {
+	*session.Rule
+	ledger *Ledger
+}
+
+type mode struct{ tables atomic.Pointer[[]table] }
+
+// Start starts the mode.
+func Start(context.Context, session.Env) (session.Mode, error) {
+	m := new(mode)
+	m.tables.Store(new([]table))
+	return m, nil
+}
+
+// ledgerOf returns nil for a table without the setting.
+func (m *mode) ledgerOf(r *session.Rule) *Ledger {
+	for _, t := range *m.tables.Load() {
+		if t.Covers(r.Rule.Schema, r.Rule.Table) {
+			return t.ledger
+		}
+	}
+	return nil
+}
+
+func (m *mode) Prepare(next []*session.Rule) (func(bool), error) {
+	var tables []table
+	for _, r := range next {
+		if r.Rule.MergeTransactions && !r.Rule.Observe {
+			tables = append(tables, table{r, cmp.Or(m.ledgerOf(r), new(Ledger))})
+		}
+	}
+	return func(switched bool) {
+		if switched {
+			m.tables.Store(&tables)
+		}
+	}, nil
+}
+
+func (m *mode) Open(client session.Client) session.Handler { return &handler{Client: client, mode: m} }
+func (*mode) Drain(context.Context) error                  { return nil }
+func (*mode) Close() error                                 { return nil }

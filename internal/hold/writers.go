@@ -1,0 +1,86 @@
+package hold
+
+import (
+	"context"
+	"time"
+
+	"github.com/hotrow/hotrow/internal/access"
+	"github.com/hotrow/hotrow/internal/session"
+	"github.com/hotrow/hotrow/internal/sqltext"
+)
+
+// blindWait bounds the wait of a statement that may well have nothing to do with the table.
+const blindWait = time.Second
+
+// awaitPromises puts a statement behind the held updates whose answers it could change.
+func (h *handler) awaitPromises() error {
+	for _, t := range *h.mode.tables.Load() {
+		w, writes, blind, err := h.asWriter(t)
+		if err != nil {
+			return err
+		}
+		if !writes {
+			continue
+		}
+		wait := h.Wait
+		if blind {
+			ctx, cancel := context.WithTimeout(context.Background(), blindWait)
+			defer cancel()
+			wait = func(ready <-chan struct{}) error {
+				select {
+				case <-ready:
+				case <-ctx.Done():
+				}
+				return ctx.Err()
+			}
+		}
+		entry, err := t.ledger.Enter(w, wait)
+		if h.ofStatement = append(h.ofStatement, entry); err != nil && !blind {
+			return err
+		}
+	}
+	return nil
+}
+
+func (h *handler) asWriter(t table) (w Writer, writes, blind bool, err error) {
+	st, autocommits, rule := h.Statement, h.Transaction.Autocommits(), t.Entry.Rule
+	w = Writer{Table: t.LastKnown(), HasLocks: !autocommits && h.Transaction.Touched, Own: h.ofTransaction}
+	own := st.Rule.Covers(rule.Schema, rule.Table)
+	if own && st.Update != nil && h.Settings.Current && (st.Reason == "" || st.Reason == session.ReasonNearLimit) {
+		if w.Table, w.Where = st.Update.Table(), string(st.Update.Where); autocommits || !h.Transaction.Touched && !h.didMore {
+			w.Adds = st.Update
+		}
+		return w, true, false, nil
+	}
+	if !own && st.Update != nil && st.Reason == "" && !st.Update.IsUpsert() {
+		return w, false, false, nil
+	}
+	reach, err := h.Reach()
+	if err != nil {
+		return w, false, false, err
+	}
+	route := reach.To(rule.Schema, rule.Table)
+	direct := route.Named > 0 && (reach.Events&^access.Insert != 0 || reach.Locks || reach.Loose && st.Verb != sqltext.Select)
+	if direct && route.Named == 1 && !route.Writes && !reach.Anything && w.Table != nil {
+		w.Where = h.Row(w.Table)
+	}
+	return w, direct || route.Writes || route.Locks && route.UsesColumns() || reach.Anything, !own && reach.Anything, nil
+}
+
+func (h *handler) Ended(uint16) {
+	h.ofTransaction, h.ofStatement = append(h.ofTransaction, h.ofStatement...), h.ofStatement[:0]
+}
+
+func (h *handler) TransactionEnded() {
+	for _, entry := range h.ofTransaction {
+		entry.End()
+	}
+	h.ofTransaction = h.ofTransaction[:0]
+}
+
+func (h *handler) Close() {
+	_ = h.drop() // its prepared statement goes with the session
+	h.Ended(0)
+	h.TransactionEnded()
+	*h = handler{Client: h.Client, mode: h.mode}
+}

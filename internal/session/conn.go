@@ -1,0 +1,120 @@
+package session
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/hotrow/hotrow/internal/backend"
+	"github.com/hotrow/hotrow/internal/catalog"
+	"github.com/hotrow/hotrow/internal/schema"
+	"github.com/hotrow/hotrow/internal/sqltext"
+	"github.com/hotrow/hotrow/internal/value"
+	"github.com/hotrow/hotrow/rewrite"
+)
+
+// Conn is what a mode may do with a connection and its statement in hand. What the server
+// refuses is a *mysql.MyError. Any other error ends the connection.
+type Conn interface {
+	// Query runs a statement that the client does not see.
+	Query(sql string) (backend.Result, error)
+	// Describe has the server check a statement and the client's right to it, and counts its columns.
+	Describe(sql string) (columns int, err error)
+	// ReadSettings makes the Settings current.
+	ReadSettings() error
+	// IsTemporary reports whether a quoted name means something other than the real table.
+	IsTemporary(table string) (bool, error)
+	// Wait waits as the server would for a lock: until the statement's deadline, KILL QUERY or a hang-up.
+	Wait(ready <-chan struct{}) error
+
+	// Reach is all that the statement can get at.
+	Reach() (*catalog.Reach, error)
+	// Values splits the statement into its shape and its values. The shape is nil if it cannot.
+	Values() (*rewrite.Template, []value.Value)
+	// Obstacle is what keeps the connection from leaving its Update to another. The Settings must be current.
+	Obstacle() (rewrite.Reason, error)
+	// FlushModes calls every Handler's Flush.
+	FlushModes(*rewrite.Update) (gtid string, err error)
+
+	// Answer gives the Update the OK that the server would have.
+	Answer(rewrite.Verdict) error
+	// AnswerBoundary does so for BEGIN, COMMIT or ROLLBACK.
+	AnswerBoundary() error
+	// Defer keeps the Update, to be run after it has been answered. A connection has one at a time.
+	Defer() Deferred
+}
+
+// Deferred is an update that was answered and has not run. Whatever becomes of it, it must be dropped.
+type Deferred interface {
+	// Merge lets it join a batch. If it does not, the statement in hand has its turn on the row.
+	Merge() (verdict rewrite.Verdict, merged bool, err error)
+	// Run runs it in the connection's transaction, and reports whether the answer is the one that was given.
+	Run() (same bool, err error)
+	Drop() error
+}
+
+// State is what hotrow knows of a connection.
+type State struct {
+	MariaDB     bool
+	Settings    Settings
+	Transaction Transaction
+	Statement   *Statement // in hand
+}
+
+// Client is one connection, as a mode has it.
+type Client struct {
+	Conn
+	*State
+}
+
+// ProofLifetime is how long after a REVOKE a statement may still go another way than its own connection.
+const ProofLifetime = 3 * time.Second
+
+// RollbackSQL means the same under any completion_type.
+const RollbackSQL = "ROLLBACK AND NO CHAIN NO RELEASE"
+
+// Restart rolls the transaction back, as its client expects of a deadlock error, and returns that error.
+func (c Client) Restart(deadlock error) error {
+	_, err := c.Query(RollbackSQL)
+	return cmp.Or(err, deadlock)
+}
+
+// CanRewrite reports whether other SQL can stand in for the statement.
+func (s *State) CanRewrite() bool {
+	return s.Statement.Whole && s.Statement.ParsedUnder.Schema == s.Settings.Schema
+}
+
+// Row returns the key of the only row of a table that the statement can use, or "".
+func (c Client) Row(table *schema.Table) string {
+	template, values := c.Values()
+	if template == nil {
+		return ""
+	}
+	return template.Row(table, values, &c.Statement.ParsedUnder.Settings)
+}
+
+// Isolation is the level of the statement's transaction.
+func (c Client) Isolation() (level Isolation, err error) {
+	t := &c.Transaction
+	if t.isolation = cmp.Or(t.isolation, t.nextIsolation); t.isolation == 0 {
+		err = c.ReadSettings()
+		t.isolation = cmp.Or(c.Settings.Isolation, RepeatableRead)
+	}
+	return t.isolation, err
+}
+
+// ReadOnlyError asks a read-only server how it refuses the statement's write or lock of a table. Some accounts it does not refuse.
+func (c Client) ReadOnlyError(table *schema.Table, counter string) error {
+	reach, err := c.Reach()
+	switch {
+	case err != nil:
+		return err
+	case reach.Events != 0 || c.Statement.Verb == sqltext.Define || reach.To(table.Schema, table.Name).Writes:
+		_, err = c.Query("UPDATE " + table.Quoted + " SET " + sqltext.Name(counter) + "=" + sqltext.Name(counter) + " LIMIT 0")
+	case reach.Locks && reach.Mentions("UPDATE"):
+		_, err = c.Query("SELECT 1 FROM " + table.Quoted + " LIMIT 0 FOR UPDATE")
+	}
+	if IsReadOnly(err) {
+		return err
+	}
+	return UnlessRefused(err)
+}

@@ -1,0 +1,159 @@
+package session
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/hotrow/hotrow/internal/sqltext"
+	"github.com/hotrow/hotrow/internal/wire"
+)
+
+// Isolation is a transaction isolation level, or 0 where none is known.
+type Isolation uint8
+
+// The levels.
+const (
+	ReadUncommitted Isolation = iota + 1
+	ReadCommitted
+	RepeatableRead
+	Serializable
+)
+
+// IsolationIn returns the level that a text names.
+func IsolationIn(text []byte) Isolation {
+	switch {
+	case sqltext.Mentions(text, "UNCOMMITTED"):
+		return ReadUncommitted
+	case sqltext.Mentions(text, "COMMITTED"):
+		return ReadCommitted
+	case sqltext.Mentions(text, "SERIALIZABLE"):
+		return Serializable
+	default:
+		return RepeatableRead
+	}
+}
+
+// Transaction is the one tracker of a client's transaction. The server's status flags have the last word.
+type Transaction struct {
+	Status uint16 // the server's last flags
+
+	Touched    bool      // it has done something, or began in a way that hotrow could not repeat
+	Locks      bool      // it may have written
+	SnapshotAt time.Time // no later than its snapshot; zero if it has none
+	Explicit   bool      // BEGIN opened it
+	// OneShot means that SET TRANSACTION may be waiting for the next statement that uses a table.
+	// No query shows that, and a hidden one would use it up.
+	OneShot bool
+	// MaybeEnded means that it failed with an error that rolls back under some settings.
+	MaybeEnded bool
+
+	// Set by a mode: the client is in a transaction of which the server may know nothing, or that was rolled back without its knowing.
+	Unsent, Doomed bool
+
+	maybeOpen                bool // it failed with 1213, which SIGNAL can raise without a rollback
+	isolation, nextIsolation Isolation
+	foreseen                 effect // of the statement in hand
+}
+
+// effect is what a statement may do to its transaction, read off its text while that is at hand.
+type effect struct {
+	touches, locks, plainBegin, locksTables, usesTables bool
+	snapshotAt                                          time.Time
+}
+
+// OnServer reports whether the server has a transaction open.
+func (t *Transaction) OnServer() bool { return t.Status&mysql.SERVER_STATUS_IN_TRANS != 0 }
+
+// IsOpen reports whether the client is in a transaction.
+func (t *Transaction) IsOpen() bool { return t.OnServer() || t.Unsent }
+
+// Autocommits reports whether the next statement is a transaction of its own.
+func (t *Transaction) Autocommits() bool {
+	return t.Status&mysql.SERVER_STATUS_AUTOCOMMIT != 0 && !t.IsOpen()
+}
+
+// Foresee takes in a statement that is about to run.
+func (t *Transaction) Foresee(st *Statement) {
+	verb := st.Verb
+	if st.Several {
+		verb = sqltext.Opaque
+	}
+	e, reads := effect{touches: verb != sqltext.SetAutocommit, locksTables: st.LocksTables(), usesTables: verb != sqltext.Configure && st.MayUseTables()}, false
+	switch {
+	case verb == sqltext.Begin:
+		e.plainBegin, reads = st.IsPlain(verb), st.Mentions("SNAPSHOT")
+	case t.Autocommits() && verb != sqltext.Opaque:
+		e.usesTables = e.usesTables && (verb != sqltext.Select || t.nextIsolation == 0 || st.Mentions("FROM"))
+	case verb == sqltext.Select, verb == sqltext.Configure:
+		reads = t.SnapshotAt.IsZero() && !st.ReadsVariablesOnly()
+		e.touches, e.usesTables = reads || verb == sqltext.Configure, reads && e.usesTables
+	case verb == sqltext.Update, verb == sqltext.Insert: // a trigger may read
+		e.locks, reads = true, st.Update == nil
+	case verb == sqltext.Modify, verb == sqltext.Opaque, verb == sqltext.Define, verb == sqltext.Lock:
+		e.locks, reads = true, true
+	}
+	if t.foreseen = e; reads {
+		t.foreseen.snapshotAt = time.Now()
+	}
+	if st.Verb == sqltext.Configure && !t.IsOpen() && st.Mentions("ISOLATION") && (st.StartsWith("SET", "TRANSACTION") || st.Mentions("@@T")) {
+		t.nextIsolation = IsolationIn(st.SQL)
+	}
+}
+
+// NoteStatus takes in any reply, and reports whether it shows that a transaction has ended.
+func (t *Transaction) NoteStatus(response *wire.Response) (ended bool) {
+	wasOpen := t.OnServer()
+	if response.HasStatus {
+		t.Status, t.MaybeEnded = response.Status, false
+		t.maybeOpen, t.Touched = false, t.Touched || t.maybeOpen && t.OnServer()
+	}
+	// An error carries no flags. A deadlock rolls back; after another, open is the safe guess.
+	switch code := response.ErrorCode; {
+	case !wasOpen:
+	case code == mysql.ER_LOCK_DEADLOCK:
+		t.Status, t.maybeOpen = t.Status&^mysql.SERVER_STATUS_IN_TRANS, true
+	case code == mysql.ER_LOCK_WAIT_TIMEOUT, code == mysql.ER_CHECKREAD:
+		t.MaybeEnded = true
+	}
+	ended = wasOpen && !t.OnServer()
+	t.Touched = t.Touched && !ended
+	return ended
+}
+
+// NoteReply takes in the server's answer to one of the client's statements. It reports whether
+// one transaction has ended and the next begun, which no flag shows.
+func (t *Transaction) NoteReply(st *Statement, response *wire.Response) (chained bool) {
+	open, succeeded := t.OnServer(), response.ErrorCode == 0 && !response.MultiResult
+	begins, ends := succeeded && st.Verb == sqltext.Begin, succeeded && (st.Verb == sqltext.Commit || st.Verb == sqltext.Rollback)
+	t.Explicit = open && (t.Explicit || begins)
+	switch {
+	case begins:
+		t.Touched, t.OneShot = !t.foreseen.plainBegin || t.OneShot, false
+	case ends:
+		t.Touched, t.OneShot = open, false
+	case t.Autocommits():
+		t.Touched, t.OneShot = false, t.OneShot && (!succeeded || st.Rule == nil)
+	case t.foreseen.touches:
+		t.Touched = t.Touched || open || st.Verb != sqltext.Configure
+	}
+	return open && (begins || ends) || succeeded && t.foreseen.locksTables
+}
+
+// EndStatement follows any reply to a statement, and reports whether a transaction may be open.
+// An error has no status flags, and a statement that fails may leave a transaction with locks.
+func (t *Transaction) EndStatement(errorCode uint16) (open bool) {
+	open = t.IsOpen() || errorCode != 0 && errorCode != mysql.ER_LOCK_DEADLOCK && !t.Autocommits()
+	if t.isolation = cmp.Or(t.nextIsolation, t.isolation); open || t.foreseen.usesTables {
+		t.nextIsolation = 0
+	}
+	if !t.Unsent {
+		t.Locks, t.SnapshotAt = t.Locks || t.foreseen.locks, cmp.Or(t.SnapshotAt, t.foreseen.snapshotAt)
+	}
+	t.foreseen = effect{}
+	return open
+}
+
+// End forgets what a transaction has done.
+func (t *Transaction) End() { t.Locks, t.SnapshotAt, t.isolation = false, time.Time{}, 0 }

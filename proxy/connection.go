@@ -1,0 +1,220 @@
+package proxy
+
+import (
+	"errors"
+	"io"
+	"net"
+	"os"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/hotrow/hotrow/internal/catalog"
+	"github.com/hotrow/hotrow/internal/schema"
+	"github.com/hotrow/hotrow/internal/session"
+	"github.com/hotrow/hotrow/internal/wire"
+)
+
+// connection is one client and its own connection to the server.
+//
+// Two goroutines serve it, so that either side's hanging up is noticed at once: one reads the
+// client's commands (this file), the other the server's responses (response.go). Only one
+// command is ever in flight, and the connection's state goes with it: it belongs to the response
+// goroutine from expect until the response ends, and otherwise to the command goroutine.
+type connection struct {
+	server *Server
+	socket net.Conn // the client's, under any TLS
+
+	// Fixed once the login has begun.
+	client, backend net.Conn
+	up, down        *wire.Stream
+	caps            wire.Capabilities
+	id              uint32
+	compressed      bool
+
+	// Shared by the goroutines.
+	awaited     atomic.Pointer[exchange]
+	uploading   atomic.Bool   // the client is sending a file
+	replySeq    atomic.Uint32 // the number that the server expects next
+	loggedIn    atomic.Bool
+	answering   atomic.Bool // a statement is in hand, which hotrow may apply by itself
+	ending      atomic.Bool // set before the client can learn that its connection has failed
+	responded   chan struct{}
+	interrupted chan struct{} // by KILL QUERY
+	gone        chan struct{} // closed by hangUp
+	hangUpOnce  sync.Once
+	toServer    atomic.Pointer[net.Conn] // the server's socket, under any TLS
+	responses   sync.WaitGroup
+
+	busy bool // an exchange has not been awaited yet; the command goroutine's own
+
+	// The state that goes with the command in flight.
+	session.State
+	handlers  []session.Handler // of the modes, in their order
+	closing   bool              // they are being closed
+	statement statement         // the client's latest
+	inHand    *statement        // that, or a deferred one
+	exchange  exchange
+	out       output
+	answer    []byte
+
+	multiStatements, mayPinClock bool
+	epoch                        *epoch
+	proofs                       proofs
+	diagnostics                  diagnostics
+	prepared                     preparedStatements
+	hot                          *hotUpdate
+	reach                        *catalog.Reach // of the statement in hand, once it is asked for
+	dynamic                      catalog.Dynamics
+	observed                     observedSession
+	timer                        *time.Timer
+	spokeAt                      time.Time // no later than the last command to the server
+}
+
+var errGone = errors.New("the connection is closed")
+
+func newConnection(server *Server, client net.Conn) *connection {
+	c := &connection{
+		server: server, socket: client, client: client, epoch: &epoch{},
+		responded: make(chan struct{}, 1), interrupted: make(chan struct{}, 1), gone: make(chan struct{}),
+	}
+	c.Settings.Repertoire = schema.Unicode
+	for _, mode := range server.modes {
+		c.handlers = append(c.handlers, mode.Open(session.Client{Conn: c, State: &c.State}))
+	}
+	c.take(&c.statement)
+	return c
+}
+
+func (c *connection) run() {
+	defer c.close()
+	defer c.survivePanic()
+	err := c.connect()
+	if err == nil {
+		err = c.authenticate()
+	}
+	for err == nil {
+		err = c.nextCommand()
+	}
+	if errors.Is(err, session.ErrOutcomeUnknown) {
+		c.hangUp() // the server's last words are an error, which would read as "not applied"
+	}
+	if !errors.Is(err, io.EOF) && !errors.Is(err, errGone) && !errors.Is(err, net.ErrClosed) {
+		c.server.log.Debug("connection ended", "connection", c.id, "error", err)
+	}
+}
+
+func (c *connection) nextCommand() error {
+	p, err := c.up.Next(wire.MaxInspected)
+	if errors.Is(err, os.ErrDeadlineExceeded) && c.server.stopping.Load() {
+		return c.leaveWhenIdle()
+	}
+	if err != nil {
+		return err
+	}
+	if c.awaited.Load() != nil && (p.Seq != 0 || c.uploading.Load()) {
+		return c.passContinuation(p)
+	}
+	if err := c.await(); err != nil {
+		return err
+	}
+	if p.Seq != 0 {
+		return c.rejectOutOfOrder()
+	}
+	if err := c.command(p); err != nil || !c.server.stopping.Load() {
+		return err
+	}
+	c.wake()
+	return nil
+}
+
+// passContinuation forwards the client's part in a response: a file, or steps of a change of user.
+func (c *connection) passContinuation(p wire.Packet) error {
+	if p.Size == 0 {
+		c.uploading.Store(false)
+	}
+	if !c.compressed {
+		return c.up.Pass()
+	}
+	// Inside compressed frames clients number packets as they like, but the server's leg is plain.
+	seq := c.replySeq.Load()
+	next, err := c.up.PassAs(byte(seq))
+	c.replySeq.CompareAndSwap(seq, uint32(next))
+	return err
+}
+
+func (c *connection) rejectOutOfOrder() error {
+	defer c.hangUp() // before the server, whose input ends here, adds an error of its own
+	_, err := c.out.client.Write(wire.AppendError(nil, 1, mysql.NewDefaultError(mysql.ER_NET_PACKETS_OUT_OF_ORDER)))
+	return errors.Join(wire.ErrMalformed, err)
+}
+
+// wake has the command goroutine stop waiting for the client, and see that the proxy is stopping.
+// A login is left to finish, since the server counts a broken one toward max_connect_errors.
+func (c *connection) wake() {
+	if c.loggedIn.Load() {
+		_ = c.socket.SetReadDeadline(time.Now())
+	}
+}
+
+func (c *connection) leaveWhenIdle() error {
+	const lookAgain = 20 * time.Millisecond
+	if c.awaited.Load() != nil { // not awaited here, since the response may need the client
+		return c.socket.SetReadDeadline(time.Now().Add(lookAgain))
+	}
+	if err := c.await(); err != nil {
+		return err
+	}
+	if c.Transaction.IsOpen() {
+		return c.socket.SetReadDeadline(time.Now().Add(lookAgain))
+	}
+	return errors.Join(errGone, c.send(wire.AppendCommand(nil, mysql.COM_QUIT, "", c.caps)))
+}
+
+// hangUp ends the connection from any goroutine.
+func (c *connection) hangUp() {
+	c.hangUpOnce.Do(func() {
+		c.ending.Store(true)
+		close(c.gone)
+		_ = c.socket.Close()
+	})
+	if socket := c.toServer.Load(); socket != nil {
+		_ = (*socket).Close()
+	}
+}
+
+func (c *connection) close() {
+	if c.down != nil {
+		c.finishResponses()
+	}
+	c.hangUp()
+	c.responses.Wait()
+	c.statement.leaveRow(false)
+	c.closeHandlers()
+}
+
+func (c *connection) closeHandlers() {
+	c.closing = true
+	for _, h := range c.handlers {
+		h.Close()
+	}
+	c.closing = false
+}
+
+// finishResponses passes on the client's end of input, and gives it the server's last words.
+func (c *connection) finishResponses() {
+	if half, ok := c.backend.(interface{ CloseWrite() error }); ok && c.up.Flush() == nil && half.CloseWrite() == nil {
+		<-c.gone
+	}
+}
+
+// survivePanic keeps a fault in one connection from ending the others.
+func (c *connection) survivePanic() {
+	if cause := recover(); cause != nil {
+		c.server.log.Error("internal error; closing the connection", "connection", c.id, "panic", cause, "stack", string(debug.Stack()))
+		c.hangUp()
+	}
+}

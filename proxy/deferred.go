@@ -1,0 +1,84 @@
+package proxy
+
+import (
+	"bytes"
+	"cmp"
+	"time"
+
+	"github.com/hotrow/hotrow/batcher"
+	"github.com/hotrow/hotrow/internal/session"
+	"github.com/hotrow/hotrow/internal/sqltext"
+	"github.com/hotrow/hotrow/internal/wire"
+	"github.com/hotrow/hotrow/rewrite"
+)
+
+// deferred is a session.Deferred. Its values are in connection.hot, which nothing else uses until it is dropped.
+type deferred struct {
+	statement
+	c        *connection
+	affected uint64 // as its client was told
+}
+
+// Defer is part of session.Conn.
+func (c *connection) Defer() session.Deferred {
+	d := &deferred{statement: *c.inHand, c: c, affected: c.affectedRows(c.inHand, rewrite.Verdict{Changed: true})}
+	d.packet.Head, d.Deferred, d.Outcome = bytes.Clone(d.packet.Head), true, session.Forwarded
+	if d.prepared != nil { // neither can fail, having succeeded on the original
+		d.execute, _ = wire.ParseExecute(d.packet.Head, d.prepared.params, c.caps)
+		d.prepared.deferred = true
+	} else {
+		d.SQL, _ = wire.QueryText(d.packet.Head, c.caps)
+		d.Summary = sqltext.Classify(d.SQL)
+	}
+	return d
+}
+
+// begin puts the update in hand, and returns the statement that was.
+func (d *deferred) begin() *statement {
+	outer := d.c.inHand
+	d.c.take(&d.statement)
+	d.started, d.waited, d.reached, outer.reached = time.Now(), false, false, false
+	return outer
+}
+
+func (d *deferred) Merge() (rewrite.Verdict, bool, error) {
+	c, st, commit := d.c, &d.statement, d.begin()
+	defer c.take(commit)
+	outcome, err := batcher.Outcome{Turn: batcher.Pass}, error(nil)
+	if st.rules == commit.rules && c.Merges() { // after a reload it may need to go another way
+		if _, err = c.askModes(session.Handler.Before); err == nil && !c.tryPass(st) {
+			outcome, err = c.takeTurn(st)
+		}
+	}
+	if err == nil && outcome.Turn == batcher.Pass { // the turn lasts until the lock is given up
+		commit.passing, st.passing, st.Reason = st.passing, nil, cmp.Or(st.Reason, session.ReasonUncontended)
+		return rewrite.Verdict{}, false, nil
+	}
+	c.ended(st, 0)
+	return outcome.Verdict, err == nil, err
+}
+
+func (d *deferred) Run() (bool, error) {
+	c, st, reason := d.c, &d.statement, d.Reason
+	defer c.take(d.begin())
+	st.rules = c.server.rules.Load()
+	c.match(st)
+	st.Reason = cmp.Or(st.Reason, reason)
+	if err := c.failIfRefused(st, c.route(st)); err != nil {
+		return false, err
+	}
+	if st.replay.ErrorCode != 0 {
+		return false, st.replay.Err()
+	}
+	return st.replay.FirstAffectedRows() == d.affected, nil
+}
+
+func (d *deferred) Drop() error {
+	if d.prepared == nil {
+		return nil
+	}
+	if d.prepared.deferred = false; !d.prepared.closed || d.c.closing {
+		return nil
+	}
+	return d.c.send(wire.AppendClose(nil, d.prepared.id))
+}

@@ -1,0 +1,177 @@
+// Package fake is a session.Conn with no server behind it, for testing the decisions of a mode.
+package fake
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+	"github.com/shopspring/decimal"
+
+	"github.com/hotrow/hotrow/internal/backend"
+	"github.com/hotrow/hotrow/internal/catalog"
+	"github.com/hotrow/hotrow/internal/rules"
+	"github.com/hotrow/hotrow/internal/schema"
+	"github.com/hotrow/hotrow/internal/session"
+	"github.com/hotrow/hotrow/internal/sqltext"
+	"github.com/hotrow/hotrow/internal/value"
+	"github.com/hotrow/hotrow/rewrite"
+)
+
+// Server is the identity of the server that a Conn claims to have.
+const Server = "fake"
+
+// SKU returns the table shop.sku (id primary key, stock, note), with a rule for stock that adjust may change.
+func SKU(adjust func(*rules.Rule)) *session.Rule {
+	table := &schema.Table{Schema: "shop", Name: "sku", Quoted: "`shop`.`sku`", InnoDB: true, SeenFromAll: true, UniqueIndexes: 1}
+	for i, name := range []string{"id", "stock", "note"} {
+		table.Columns = append(table.Columns, &schema.Column{
+			Name: name, Quoted: sqltext.Name(name), Position: i, Class: schema.Integer, Max: decimal.NewFromInt(1_000_000),
+		})
+	}
+	table.Keys, table.Columns[0].Indexed, table.Columns[2].Class = [][]*schema.Column{table.Columns[:1]}, true, schema.Text
+	rule := &rules.Rule{
+		Schema: "shop", Table: "sku", Columns: []string{"stock"}, Ack: rules.AckCommit,
+		Flush: rules.Flush{Interval: time.Hour, MaxDelta: 1 << 40, MaxRows: 32},
+	}
+	adjust(rule)
+	return &session.Rule{Entry: catalog.Fixed(rule, table)}
+}
+
+// Conn is one client's connection. Whatever a test has not provided for panics.
+type Conn struct {
+	session.Conn
+	session.State
+	// Replies answers hidden queries. Without it each changes one row and finds none.
+	Replies func(sql string) (backend.Result, error)
+	// Events has "query: SQL" for each hidden query, "wait" and "answer", since the statement in hand began.
+	Events []string
+
+	rule    *session.Rule
+	handler session.Handler
+	scanned rewrite.Statement
+}
+
+var shapes rewrite.Cache
+
+// Connect returns a connection in autocommit mode, with the mode's handler.
+func Connect(mode session.Mode, rule *session.Rule) *Conn {
+	c := &Conn{rule: rule}
+	c.Transaction.Status = mysql.SERVER_STATUS_AUTOCOMMIT
+	c.Settings = session.Settings{Current: true, Schema: "shop", Server: Server, Isolation: session.RepeatableRead, PlainCommit: true}
+	c.Settings.Repertoire = schema.Unicode
+	c.handler = mode.Open(session.Client{Conn: c, State: &c.State})
+	return c
+}
+
+// Run takes statements through the handler's steps, and returns what became of the last:
+// "answered", "rewritten", "forwarded" or "error" and its code.
+func (c *Conn) Run(statements ...string) (fate string) {
+	for _, sql := range statements {
+		c.take(sql)
+		c.Transaction.Foresee(c.Statement)
+		done, err := c.handler.Before()
+		if !done && err == nil {
+			done, err = c.handler.BeforeForward()
+		}
+		switch {
+		case err != nil:
+			fate = fmt.Sprint("error ", backend.ErrorCode(err))
+		case done:
+			fate = "answered"
+		case c.Statement.Rewritten != nil:
+			fate = "rewritten"
+		default:
+			fate = "forwarded"
+			c.follow(sql)
+		}
+		c.handler.Ended(backend.ErrorCode(err))
+		if !c.Transaction.EndStatement(backend.ErrorCode(err)) {
+			c.Transaction.End()
+			c.handler.TransactionEnded()
+		}
+	}
+	return fate
+}
+
+func (c *Conn) take(sql string) {
+	st := &session.Statement{SQL: []byte(sql), Summary: sqltext.Classify([]byte(sql)), Whole: true, WholeText: true, ParsedUnder: &c.Settings}
+	if c.Statement, c.Events = st, nil; string(st.Table) != c.rule.Rule.Table {
+		return
+	}
+	template, values := c.Values()
+	update := new(rewrite.Update)
+	st.Rule, st.Reason = c.rule, template.Plan(c.rule.Rule, c.rule.Table()).Bind(update, values, &c.Settings.Settings)
+	if len(update.Where) > 0 {
+		st.Update = update
+	}
+}
+
+func (c *Conn) follow(sql string) {
+	switch sqltext.Classify([]byte(sql)).Verb {
+	case sqltext.Begin:
+		c.Transaction.Status |= mysql.SERVER_STATUS_IN_TRANS
+	case sqltext.Commit, sqltext.Rollback:
+		if !strings.Contains(sql, "AND CHAIN") {
+			c.Transaction.Status &^= mysql.SERVER_STATUS_IN_TRANS
+		}
+	}
+}
+
+// Did reports whether one of the Events contains a text.
+func (c *Conn) Did(text string) bool { return strings.Contains(strings.Join(c.Events, "\n"), text) }
+
+// Query is part of session.Conn.
+func (c *Conn) Query(sql string) (backend.Result, error) {
+	c.Events = append(c.Events, "query: "+sql)
+	if c.follow(sql); c.Replies != nil {
+		return c.Replies(sql)
+	}
+	return backend.Result{AffectedRows: 1}, nil
+}
+
+// Wait times out unless it is over already.
+func (c *Conn) Wait(ready <-chan struct{}) error {
+	c.Events = append(c.Events, "wait")
+	select {
+	case <-ready:
+		return nil
+	default:
+		return session.ErrLockTimeout
+	}
+}
+
+// Answer is part of session.Conn.
+func (c *Conn) Answer(rewrite.Verdict) error {
+	c.Events = append(c.Events, "answer")
+	return nil
+}
+
+// Reach is part of session.Conn.
+func (c *Conn) Reach() (*catalog.Reach, error) {
+	reach := new(catalog.Reach)
+	reach.Read(c.Statement.SQL, sqltext.Syntax{})
+	reach.Follow(nil, c.Settings.Schema, nil)
+	return reach, nil
+}
+
+// Values is part of session.Conn.
+func (c *Conn) Values() (*rewrite.Template, []value.Value) {
+	if c.scanned.Scan(c.Statement.SQL, &c.Settings.Settings) != "" {
+		return nil, nil
+	}
+	return shapes.Template(c.scanned.Shape), c.scanned.Values
+}
+
+// Describe accepts any statement.
+func (c *Conn) Describe(string) (int, error) { return len(c.rule.Table().Columns), nil }
+
+// ReadSettings has nothing to do.
+func (*Conn) ReadSettings() error { return nil }
+
+// IsTemporary is never so.
+func (*Conn) IsTemporary(string) (bool, error) { return false, nil }
+
+// Obstacle is that of the Settings.
+func (c *Conn) Obstacle() (rewrite.Reason, error) { return c.Settings.Obstacle, nil }
