@@ -14,6 +14,7 @@ import (
 	"github.com/hotrow/hotrow/internal/behind"
 	"github.com/hotrow/hotrow/internal/bucket"
 	"github.com/hotrow/hotrow/internal/explain"
+	"github.com/hotrow/hotrow/internal/group"
 	"github.com/hotrow/hotrow/internal/hold"
 	"github.com/hotrow/hotrow/internal/hotspot"
 	"github.com/hotrow/hotrow/internal/metrics"
@@ -25,7 +26,7 @@ import (
 )
 
 // modes are asked about each statement in this order.
-var modes = []session.Starter{hold.Start, behind.Start, bucket.Start}
+var modes = []session.Starter{hold.Start, behind.Start, bucket.Start, group.Start}
 
 // Options are those of Start. Each may be left out.
 type Options struct {

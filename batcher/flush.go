@@ -196,17 +196,15 @@ func (f *flush) lock(conn *backend.Conn) error {
 		}
 		statements = append(statements, sql)
 	}
-	statements = append(statements, backend.GrantsSQL, backend.ReadOnlySQL)
-	results, err := conn.Run(append(statements, schema.FingerprintSQL(f.table.Schema, f.table.Name)...)...)
+	statements = append(statements, backend.ReadOnlySQL)
+	results, err := conn.Run(append(statements, f.table.CheckSQL()...)...)
 	if err != nil {
 		return err
 	}
 	if err := conn.CheckWritable(results[len(statements)-1]); err != nil {
 		return err
 	}
-	// Without its grants, hotrow's account would be shown no triggers.
-	grants, err := conn.Grants(results[len(statements)-2])
-	if err != nil || grants != f.table.Grants || schema.Fingerprint(results[len(statements):]) != f.table.Fingerprint {
+	if !f.table.IsCurrent(conn, results[len(statements):]) {
 		return errSchemaChanged
 	}
 	for i, p := range locking {

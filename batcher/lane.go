@@ -140,7 +140,7 @@ func (l *Lane) advance(r *row) {
 	if r.stage != idle {
 		return
 	}
-	for len(r.queue) > 0 && !r.queue[0].merge && !r.stuck && r.passing < l.batcher.limits.RowConcurrency {
+	for len(r.queue) > 0 && !r.queue[0].merge && !r.stuck && (r.queue[0].Shares || r.passing < l.batcher.limits.RowConcurrency) {
 		l.pass(r)
 	}
 	switch {

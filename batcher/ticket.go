@@ -35,6 +35,8 @@ type Ticket struct {
 	Update     *rewrite.Update
 	Server     string // the identity of the server that the client is connected to
 	Connection uint32
+	// Shares means that it goes on to share a commit by other means, so any number may pass at once.
+	Shares bool
 
 	abandoned *atomic.Bool
 	outcome   chan Outcome

@@ -37,10 +37,10 @@ func packetToQueue(t testing.TB) func() {
 	payload := append([]byte{mysql.COM_QUERY},
 		"UPDATE sku SET stock = stock - 2, updated_at = '2026-01-02 03:04:05' WHERE id = 7 AND stock >= 2 /* trace */"...)
 	// Another statement has the row, so that no flush starts.
-	harness.Equal(t, "the row is taken", r.Lane.TryPass(batcher.NewTicket(&rewrite.Update{Where: []byte("`id`=7")}, 0, &c.ending)), true)
+	harness.Equal(t, "the row is taken", r.Lane.TryPass(batcher.NewTicket(&rewrite.Update{Where: []byte("`id`=7")}, 0, &c.Ending)), true)
 	return func() {
 		st := c.newStatement(wire.Packet{Size: len(payload), Head: payload})
-		st.SQL, _ = wire.QueryText(payload, c.caps)
+		st.SQL, _ = wire.QueryText(payload, c.Capabilities)
 		st.Whole, st.Summary = true, sqltext.Classify(st.SQL)
 		if c.recognise(st) != nil || st.Reason != "" || c.tryPass(st) || !r.Lane.Submit(c.hot.ticket, true, time.Now()) || !c.hot.ticket.Withdraw() {
 			t.Fatalf("the update was not queued: %q", st.Reason)

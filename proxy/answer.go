@@ -19,6 +19,7 @@ const (
 	// lastingStatus are the flags that describe the session rather than one statement.
 	lastingStatus = mysql.SERVER_STATUS_AUTOCOMMIT | mysql.SERVER_STATUS_IN_TRANS |
 		mysql.SERVER_STATUS_NO_BACKSLASH_ESCAPED | ansiQuotesStatus
+	statementStatus = mysql.SERVER_STATUS_NO_INDEX_USED | mysql.SERVER_STATUS_NO_GOOD_INDEX_USED | mysql.SERVER_QUERY_WAS_SLOW
 
 	infoUnmatched = "Rows matched: 0  Changed: 0  Warnings: 0"
 	infoUnchanged = "Rows matched: 1  Changed: 0  Warnings: 0"
@@ -44,6 +45,12 @@ func (c *connection) Answer(verdict rewrite.Verdict) error {
 	default:
 		ok.Info = infoUnmatched
 	}
+	return c.AnswerOK(ok)
+}
+
+// AnswerOK is part of session.Conn.
+func (c *connection) AnswerOK(ok wire.OK) error {
+	st := c.inHand
 	return c.answerOK(st, ok, st.prepared == nil && c.multiStatements && c.hot.scanned.TrailingComment)
 }
 
@@ -51,7 +58,7 @@ func (c *connection) affectedRows(st *statement, verdict rewrite.Verdict) uint64
 	switch {
 	case st.Update.IsUpsert():
 		return upsertChanged
-	case verdict.Changed || verdict.Matched && c.caps.Has(mysql.CLIENT_FOUND_ROWS):
+	case verdict.Changed || verdict.Matched && c.Capabilities.Has(mysql.CLIENT_FOUND_ROWS):
 		return 1
 	default:
 		return 0
@@ -63,7 +70,7 @@ func (c *connection) affectedRows(st *statement, verdict rewrite.Verdict) uint64
 func (c *connection) AnswerBoundary() error {
 	st, t, ok := c.inHand, &c.Transaction, wire.OK{}
 	begins := st.Verb == sqltext.Begin
-	if tracks := !c.MariaDB && c.caps.Has(mysql.CLIENT_SESSION_TRACK); tracks && begins {
+	if tracks := !c.MariaDB && c.Capabilities.Has(mysql.CLIENT_SESSION_TRACK); tracks && begins {
 		ok.Transaction = "T_______"
 	} else if tracks && t.Explicit {
 		ok.Transaction = "________"
@@ -77,7 +84,7 @@ func (c *connection) answerOK(st *statement, ok wire.OK, trailingComment bool) e
 	if err := c.keepAlive(time.Now()); err != nil {
 		return err
 	}
-	if ok.Status = c.Transaction.Status & lastingStatus; c.Transaction.Unsent {
+	if ok.Status = ok.Status&statementStatus | c.Transaction.Status&lastingStatus; c.Transaction.Unsent {
 		ok.Status |= mysql.SERVER_STATUS_IN_TRANS
 	}
 	c.answer = c.answer[:0]
@@ -85,7 +92,7 @@ func (c *connection) answerOK(st *statement, ok wire.OK, trailingComment bool) e
 	if trailingComment {
 		first := ok
 		first.Status |= mysql.SERVER_MORE_RESULTS_EXISTS
-		c.answer, ok, seq = first.Append(c.answer, seq), wire.OK{Status: ok.Status}, seq+1
+		c.answer, ok, seq = first.Append(c.answer, seq), wire.OK{Status: ok.Status &^ statementStatus}, seq+1
 	}
 	c.answer = ok.Append(c.answer, seq)
 	c.diagnostics.owe(st, ok)
@@ -133,7 +140,7 @@ func (c *connection) reply(st *statement, errorCode uint16, packets []byte) erro
 	c.ended(st, errorCode)
 	if st.Deferred {
 		var err error
-		st.replay, err = wire.ParseTranscript(st.packet.Head[0], c.caps, bytes.Clone(packets))
+		st.replay, err = wire.ParseTranscript(st.packet.Head[0], c.Capabilities, bytes.Clone(packets))
 		return err
 	}
 	_, err := c.out.client.Write(packets)

@@ -19,7 +19,7 @@ func (c *connection) command(p wire.Packet) error {
 	switch command := p.Head[0]; command {
 	case mysql.COM_QUERY:
 		st := c.newStatement(p)
-		if sql, err := wire.QueryText(p.Head, c.caps); err == nil {
+		if sql, err := wire.QueryText(p.Head, c.Capabilities); err == nil {
 			st.SQL, st.Whole, st.Summary = sql, p.Whole(), sqltext.Classify(sql)
 		}
 		st.WholeText, st.Several = st.Whole, c.multiStatements && (!st.Whole || mayHoldSeveral(st.SQL))

@@ -31,7 +31,6 @@ type connection struct {
 	// Fixed once the login has begun.
 	client, backend net.Conn
 	up, down        *wire.Stream
-	caps            wire.Capabilities
 	id              uint32
 	compressed      bool
 
@@ -41,7 +40,6 @@ type connection struct {
 	replySeq    atomic.Uint32 // the number that the server expects next
 	loggedIn    atomic.Bool
 	answering   atomic.Bool // a statement is in hand, which hotrow may apply by itself
-	ending      atomic.Bool // set before the client can learn that its connection has failed
 	responded   chan struct{}
 	interrupted chan struct{} // by KILL QUERY
 	gone        chan struct{} // closed by hangUp
@@ -171,13 +169,13 @@ func (c *connection) leaveWhenIdle() error {
 	if c.Transaction.IsOpen() {
 		return c.socket.SetReadDeadline(time.Now().Add(lookAgain))
 	}
-	return errors.Join(errGone, c.send(wire.AppendCommand(nil, mysql.COM_QUIT, "", c.caps)))
+	return errors.Join(errGone, c.send(wire.AppendCommand(nil, mysql.COM_QUIT, "", c.Capabilities)))
 }
 
 // hangUp ends the connection from any goroutine.
 func (c *connection) hangUp() {
 	c.hangUpOnce.Do(func() {
-		c.ending.Store(true)
+		c.Ending.Store(true)
 		close(c.gone)
 		_ = c.socket.Close()
 	})

@@ -24,10 +24,10 @@ func (c *connection) Defer() session.Deferred {
 	d := &deferred{statement: *c.inHand, c: c, affected: c.affectedRows(c.inHand, rewrite.Verdict{Changed: true})}
 	d.packet.Head, d.Deferred, d.Outcome = bytes.Clone(d.packet.Head), true, session.Forwarded
 	if d.prepared != nil { // neither can fail, having succeeded on the original
-		d.execute, _ = wire.ParseExecute(d.packet.Head, d.prepared.params, c.caps)
+		d.execute, _ = wire.ParseExecute(d.packet.Head, d.prepared.params, c.Capabilities)
 		d.prepared.deferred = true
 	} else {
-		d.SQL, _ = wire.QueryText(d.packet.Head, c.caps)
+		d.SQL, _ = wire.QueryText(d.packet.Head, c.Capabilities)
 		d.Summary = sqltext.Classify(d.SQL)
 	}
 	return d
@@ -37,7 +37,7 @@ func (c *connection) Defer() session.Deferred {
 func (d *deferred) begin() *statement {
 	outer := d.c.inHand
 	d.c.take(&d.statement)
-	d.started, d.waited, d.reached, outer.reached = time.Now(), false, false, false
+	d.Started, d.waited, d.reached, outer.reached = time.Now(), false, false, false
 	return outer
 }
 
@@ -70,7 +70,7 @@ func (d *deferred) Run() (bool, error) {
 	if st.replay.ErrorCode != 0 {
 		return false, st.replay.Err()
 	}
-	return st.replay.FirstAffectedRows() == d.affected, nil
+	return st.replay.FirstOK().AffectedRows == d.affected, nil
 }
 
 func (d *deferred) Drop() error {

@@ -32,7 +32,7 @@ type diagnostics struct {
 	warnings uint16
 	warnedOf *rewrite.Template // the statement, if it had warnings
 
-	// countsUpserts means that the client reads ROW_COUNT() after an upsert, which only the server can always answer.
+	// countsUpserts means that the client reads ROW_COUNT() after a statement that counts several rows, which only the server can always answer.
 	countsUpserts bool
 
 	lastRowCount int64 // of the client's last statement, whoever answered it
@@ -79,7 +79,7 @@ func (c *connection) restoreDiagnostics(st *statement) (bool, error) {
 	case counts && d.lastRowCount > 1 && st.Whole:
 		d.countsUpserts = true
 		if sql, ok := diagnosticsAsSet(st.SQL, d); ok {
-			return true, c.forwardUnseen(st, wire.AppendCommand(nil, mysql.COM_QUERY, sql, c.caps))
+			return true, c.forwardUnseen(st, wire.AppendCommand(nil, mysql.COM_QUERY, sql, c.Capabilities))
 		}
 		if _, replaced := withRowCount(st.SQL, st.ParsedUnder.Syntax, d.lastRowCount); replaced {
 			return true, c.forwardRewritten(st)

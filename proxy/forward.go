@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"bytes"
 	"slices"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -58,6 +59,20 @@ func (st *statement) payload() []byte {
 	return slices.Concat(head, st.packet.Head[replaces:])
 }
 
+// Command is part of session.Conn.
+func (c *connection) Command() session.Command {
+	st := c.inHand
+	if st.prepared == nil {
+		return session.Command{Payload: bytes.Clone(st.packet.Head)}
+	}
+	var head []byte
+	replaces := 0
+	if st.prepared.params > 0 && st.execute.Types == nil {
+		head, replaces = st.execute.HeadWithTypes(st.packet.Head, st.prepared.types)
+	}
+	return session.Command{Payload: slices.Concat(head, st.packet.Head[replaces:]), SQL: string(st.SQL), Types: string(st.prepared.types)}
+}
+
 // forwardUnseen runs a command in a statement's name, and only then answers with the reply.
 func (c *connection) forwardUnseen(st *statement, packet []byte) error {
 	transcript, err := c.ask(packet)
@@ -81,7 +96,7 @@ func (c *connection) foresee(st *statement) error {
 		return c.foreseeSettings(st)
 	case !st.Verb.KeepsSettings():
 		c.forgetSettings()
-	case st.Verb == sqltext.Begin && c.caps.Has(mysql.CLIENT_SESSION_TRACK) && st.rules.optsIn && !c.Transaction.IsOpen():
+	case st.Verb == sqltext.Begin && c.Capabilities.Has(mysql.CLIENT_SESSION_TRACK) && st.rules.optsIn && !c.Transaction.IsOpen():
 		return c.ReadSettings() // inside the transaction, the question would show in its tracked state
 	}
 	return nil

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -16,16 +17,43 @@ func (c *connection) ask(packet []byte) (*wire.Transcript, error) {
 	command := packet[packetHeader]
 	c.diagnostics.disturbed = c.diagnostics.disturbed || command != mysql.COM_STMT_PREPARE
 	c.expect(command).keep = true
+	kept, err := c.exchangeHidden(packet)
+	if err != nil {
+		return nil, err
+	}
+	return wire.ParseTranscript(command, c.Capabilities, kept)
+}
+
+// Pipeline is part of session.Conn.
+func (c *connection) Pipeline(commands ...[]byte) ([]*wire.Transcript, error) {
+	var answered []byte
+	for _, packet := range commands {
+		if response := wire.Expect(packet[packetHeader], c.Capabilities); !response.Done() {
+			answered = append(answered, packet[packetHeader])
+		}
+	}
+	x := c.expect(answered[0])
+	x.keep, x.unnoted, x.following, c.diagnostics.disturbed = true, true, answered[1:], true
+	kept, err := c.exchangeHidden(slices.Concat(commands...))
+	replies := make([]*wire.Transcript, len(answered))
+	for i := 0; i < len(replies) && err == nil; i++ {
+		if replies[i], err = wire.ParseTranscript(answered[i], c.Capabilities, kept); err == nil {
+			kept = kept[len(replies[i].Raw):]
+			c.diagnostics.stale = c.diagnostics.stale || replies[i].Warnings || replies[i].ErrorCode != 0
+		}
+	}
+	return replies, err
+}
+
+func (c *connection) exchangeHidden(packets []byte) (kept []byte, err error) {
 	c.dispatch()
-	if err := c.send(packet); err != nil {
-		return nil, err
+	if err = c.send(packets); err == nil {
+		err = c.await()
 	}
-	if err := c.await(); err != nil {
-		return nil, err
+	if err == nil {
+		kept, c.out.kept = c.out.kept, nil
 	}
-	kept := c.out.kept
-	c.out.kept = nil
-	return wire.ParseTranscript(command, c.caps, kept)
+	return kept, err
 }
 
 // Query is part of session.Conn.
@@ -57,7 +85,7 @@ func (c *connection) describe(sql string) (*wire.Transcript, error) {
 }
 
 func (c *connection) askText(command byte, text string) (*wire.Transcript, error) {
-	transcript, err := c.ask(wire.AppendCommand(nil, command, text, c.caps))
+	transcript, err := c.ask(wire.AppendCommand(nil, command, text, c.Capabilities))
 	if err == nil && transcript.ErrorCode != 0 {
 		err = transcript.Err()
 	}
@@ -87,6 +115,6 @@ func (c *connection) pingInterval() time.Duration {
 }
 
 func (c *connection) ping() error {
-	_, err := c.ask(wire.AppendCommand(nil, mysql.COM_PING, "", c.caps))
+	_, err := c.ask(wire.AppendCommand(nil, mysql.COM_PING, "", c.Capabilities))
 	return err
 }

@@ -46,8 +46,8 @@ func (c *connection) connect() error {
 	if err != nil {
 		return err
 	}
-	c.Settings.Schema = wire.LoginSchema(login.Head, c.caps)
-	c.multiStatements = c.caps.Has(mysql.CLIENT_MULTI_STATEMENTS)
+	c.Settings.Schema = wire.LoginSchema(login.Head, c.Capabilities)
+	c.multiStatements = c.Capabilities.Has(mysql.CLIENT_MULTI_STATEMENTS)
 	return writePacket(c.backend, login)
 }
 
@@ -76,7 +76,7 @@ func (c *connection) readLogin(offered wire.Capabilities) (wire.Packet, error) {
 	if err != nil {
 		return login, c.abortLogin(err)
 	}
-	c.caps = asked & offered
+	c.Capabilities = asked & offered
 	if !asked.Has(mysql.CLIENT_SSL) {
 		return login, nil
 	}
@@ -90,7 +90,7 @@ func (c *connection) readLogin(offered wire.Capabilities) (wire.Packet, error) {
 	if login, asked, err = c.readLoginPacket(); err != nil {
 		return login, c.abortLogin(err)
 	}
-	c.caps = asked & offered
+	c.Capabilities = asked & offered
 	if err = writePacket(c.backend, request); err == nil {
 		secured := tls.Client(c.backend, set.backendTLS)
 		c.backend, err = secured, secured.Handshake()
@@ -136,7 +136,7 @@ func (c *connection) abortLogin(cause error) error {
 // The server's side is a response like any other.
 func (c *connection) authenticate() error {
 	client := bufio.NewReaderSize(c.client, packetHeader)
-	compressed := wire.NewCompressed(readWriter{client, c.client}, c.caps)
+	compressed := wire.NewCompressed(readWriter{client, c.client}, c.Capabilities)
 	c.up = wire.NewStream(client, c.backend)
 	if c.compressed = compressed != nil; c.compressed {
 		c.up = wire.NewStream(compressed, c.backend)

@@ -11,16 +11,14 @@ import (
 // A ticket that is being decided cannot be withdrawn, but it may come back undecided.
 const withdrawRetry = 10 * time.Millisecond
 
-var errQueueFull = session.Retryable("Too many statements wait for this row (hotrow's limits.row_queue)")
-
 // mergeOrForward runs an UPDATE or INSERT of a ruled table under ack: commit.
 func (c *connection) mergeOrForward(st *statement) error {
 	switch {
 	case !c.Transaction.Autocommits():
-		st.Reason = cmp.Or(st.Reason, reasonTransaction)
+		st.Reason = cmp.Or(st.Reason, session.ReasonTransaction)
 		return c.forward(st)
 	case st.Rule.Rule.Observe:
-		st.Reason = cmp.Or(st.Reason, reasonObserve)
+		st.Reason = cmp.Or(st.Reason, session.ReasonObserve)
 		return c.forward(st)
 	case st.Update == nil || !c.Settings.Current && st.passing == nil:
 		st.Reason = cmp.Or(st.Reason, reasonSession)
@@ -62,10 +60,10 @@ func (c *connection) tryPass(st *statement) bool {
 // It ends either decided by a committed batch, or passing.
 func (c *connection) takeTurn(st *statement) (batcher.Outcome, error) {
 	ticket := c.hot.ticket
-	ticket.Server = c.Settings.Server
-	if !st.Rule.Lane.Submit(ticket, st.Reason == "", st.started) {
-		st.Outcome, st.Reason = session.Queued, reasonQueueFull
-		return batcher.Outcome{}, errQueueFull
+	ticket.Server, ticket.Shares = c.Settings.Server, st.Shares
+	if !st.Rule.Lane.Submit(ticket, st.Reason == "", st.Started) {
+		st.Outcome, st.Reason = session.Queued, session.ReasonQueueFull
+		return batcher.Outcome{}, session.ErrQueueFull
 	}
 	outcome, err := c.awaitTurn(st, ticket)
 	switch {

@@ -109,7 +109,7 @@ func (c *connection) execute(p wire.Packet) error {
 		known.bulk(p)
 		return c.runStatement(st)
 	}
-	execute, err := wire.ParseExecute(p.Head, known.params, c.caps)
+	execute, err := wire.ParseExecute(p.Head, known.params, c.Capabilities)
 	switch {
 	case err != nil:
 		known.types, known.typesUnsent = nil, false

@@ -12,11 +12,11 @@ import (
 
 const maxProofs = 256 // of each kind, for one connection
 
-// proofs are the server's word, on the client's own connection, that hotrow's account would do
+// proofs are the server's word, on the client's own connection, that another connection would do
 // nothing that the client could not.
 type proofs struct {
 	tables  map[*session.Rule]rewrite.Reason
-	shapes  map[provedShape]rewrite.Reason
+	shapes  map[provedShape]shapeProof
 	expires time.Time
 	// doubtful means that other statements have run. A function or trigger may have changed any setting.
 	doubtful bool
@@ -25,6 +25,11 @@ type proofs struct {
 type provedShape struct {
 	rule     *session.Rule
 	template *rewrite.Template
+}
+
+type shapeProof struct {
+	warnings int
+	obstacle rewrite.Reason
 }
 
 func (p *proofs) forget() {
@@ -50,38 +55,56 @@ func (c *connection) expireProofs(now time.Time) {
 // Obstacle is part of session.Conn. For an update that cannot merge anyway, privileges are not proved.
 func (c *connection) Obstacle() (rewrite.Reason, error) {
 	st := c.inHand
-	switch {
-	case c.Settings.Obstacle != "":
-		return c.Settings.Obstacle, nil
-	case c.Transaction.OneShot, c.ending.Load(), c.diagnostics.countsUpserts && st.Update.IsUpsert(), c.diagnostics.showsGTID:
-		return reasonSession, nil
+	if st.Reason != "" {
+		return c.tableObstacle(st)
 	}
-	p := &c.proofs
-	if p.tables == nil {
-		p.tables, p.shapes = map[*session.Rule]rewrite.Reason{}, map[provedShape]rewrite.Reason{}
+	warnings, obstacle, err := c.Prove()
+	if expected := st.Update.Deprecations(); obstacle == "" && (c.MariaDB && warnings > 0 || !c.MariaDB && warnings != expected) {
+		obstacle = session.ReasonWarning
 	}
-	reason, proved := p.tables[st.Rule]
-	var err error
-	if !proved {
-		if reason, err = c.proveTable(st.Rule); err != nil {
-			return "", err
-		}
-		p.tables[st.Rule] = reason
-	}
-	if reason != "" || st.Reason != "" {
-		return reason, nil
+	return obstacle, err
+}
+
+// Prove is part of session.Conn.
+func (c *connection) Prove() (int, rewrite.Reason, error) {
+	st, p := c.inHand, &c.proofs
+	if obstacle, err := c.tableObstacle(st); obstacle != "" || err != nil {
+		return 0, obstacle, err
 	}
 	shape := provedShape{st.Rule, st.template}
-	if reason, proved = p.shapes[shape]; !proved {
-		if reason, err = c.proveShape(st); err != nil {
-			return "", err
+	proof, proved := p.shapes[shape]
+	if !proved {
+		var err error
+		if proof, err = c.proveShape(st); err != nil {
+			return 0, "", err
 		}
 		if len(p.shapes) >= maxProofs {
 			clear(p.shapes)
 		}
-		p.shapes[shape] = reason
+		p.shapes[shape] = proof
 	}
-	return reason, nil
+	return proof.warnings, proof.obstacle, nil
+}
+
+func (c *connection) tableObstacle(st *statement) (reason rewrite.Reason, err error) {
+	mayCountMore := st.Update == nil || st.Update.IsUpsert()
+	switch d := &c.diagnostics; {
+	case c.Settings.Obstacle != "":
+		return c.Settings.Obstacle, nil
+	case c.Transaction.OneShot, c.Ending.Load(), d.countsUpserts && mayCountMore, d.showsGTID:
+		return reasonSession, nil
+	}
+	p := &c.proofs
+	if p.tables == nil {
+		p.tables, p.shapes = map[*session.Rule]rewrite.Reason{}, map[provedShape]shapeProof{}
+	}
+	reason, proved := p.tables[st.Rule]
+	if !proved {
+		if reason, err = c.proveTable(st.Rule); err == nil {
+			p.tables[st.Rule] = reason
+		}
+	}
+	return reason, err
 }
 
 // proveTable checks that the name means the real table, and that the session is free to lock its rows.
@@ -117,21 +140,15 @@ func (c *connection) IsTemporary(table string) (bool, error) {
 }
 
 // proveShape has the server check the statement, and the client's privileges on each of its columns.
-func (c *connection) proveShape(st *statement) (rewrite.Reason, error) {
-	expected := st.Update.Deprecations()
-	if c.MariaDB {
-		expected = 0
-	}
+func (c *connection) proveShape(st *statement) (shapeProof, error) {
 	transcript, err := c.describe(st.template.Shape)
-	c.spokeAt = st.started
+	c.spokeAt = st.Started
 	switch {
 	case session.IsDenied(err):
-		return reasonPrivilege, nil
+		return shapeProof{obstacle: reasonPrivilege}, nil
 	case err != nil:
-		return reasonRefused, session.UnlessRefused(err)
-	case transcript.PrepareWarnings() != expected:
-		return reasonWarning, nil
+		return shapeProof{obstacle: reasonRefused}, session.UnlessRefused(err)
 	default:
-		return "", nil
+		return shapeProof{warnings: transcript.PrepareWarnings()}, nil
 	}
 }

@@ -4,15 +4,10 @@ import "github.com/hotrow/hotrow/rewrite"
 
 // Why a statement is not merged, when the cause is not in the statement.
 const (
-	reasonObserve         rewrite.Reason = "observe"
-	reasonTransaction     rewrite.Reason = "transaction"
-	reasonUnread          rewrite.Reason = "not_inspected"
-	reasonPreparedEarlier rewrite.Reason = "prepared_earlier"
-	reasonSession         rewrite.Reason = "session"
-	reasonLocks           rewrite.Reason = "locked_or_read_only"
-	reasonTemporary       rewrite.Reason = "temporary_table"
-	reasonPrivilege       rewrite.Reason = "privilege"
-	reasonRefused         rewrite.Reason = "refused"
-	reasonWarning         rewrite.Reason = "warning"
-	reasonQueueFull       rewrite.Reason = "queue_full"
+	reasonUnread    rewrite.Reason = "not_inspected"
+	reasonSession   rewrite.Reason = "session"
+	reasonLocks     rewrite.Reason = "locked_or_read_only"
+	reasonTemporary rewrite.Reason = "temporary_table"
+	reasonPrivilege rewrite.Reason = "privilege"
+	reasonRefused   rewrite.Reason = "refused"
 )

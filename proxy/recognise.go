@@ -28,15 +28,15 @@ func (c *connection) recognise(st *statement) error {
 	if !named || st.Verb == sqltext.Insert && plain && st.Whole && !st.Mentions("DUPLICATE") {
 		return nil
 	}
-	st.started = time.Now()
-	c.expireProofs(st.started)
+	st.Started = time.Now()
+	c.expireProofs(st.Started)
 	if !c.Settings.Current {
 		// Asking costs a round trip, so try what was last known: to forward on a wrong guess is harmless.
 		if c.match(st); plain && st.Rule != nil && (!c.Transaction.Autocommits() || c.tryPass(st)) {
 			return nil
 		}
 		if st.ReadsLastStatement() { // which asking would change
-			st.Update = nil
+			st.Update, st.Plan = nil, nil
 			return nil
 		}
 		if err := c.ReadSettings(); err != nil {
@@ -54,7 +54,7 @@ func (c *connection) match(st *statement) {
 	if schema == nil {
 		schema = []byte(st.ParsedUnder.Schema)
 	}
-	if st.Update, st.Rule = nil, st.rules.find(schema, st.Table, c.Settings.FoldCase); st.Rule != nil {
+	if st.Update, st.Plan, st.Rule = nil, nil, st.rules.find(schema, st.Table, c.Settings.FoldCase); st.Rule != nil {
 		st.Reason = c.bind(st)
 	}
 }
@@ -65,7 +65,7 @@ func (c *connection) bind(st *statement) rewrite.Reason {
 	}
 	if under := st.ParsedUnder; st.prepared != nil && st.prepared.epoch != c.epoch &&
 		(st.Guessed || under.Obstacle != "" || under.Repertoire != c.Settings.Repertoire || st.Schema == nil && under.Schema != c.Settings.Schema) {
-		return reasonPreparedEarlier
+		return session.ReasonPreparedEarlier
 	}
 	table := st.Rule.Table()
 	if table == nil {
@@ -74,12 +74,13 @@ func (c *connection) bind(st *statement) rewrite.Reason {
 	if reason := c.scan(st); reason != "" {
 		return reason
 	}
-	reason := st.template.Plan(st.Rule.Rule, table).Bind(&c.hot.update, c.hot.scanned.Values, &c.Settings.Settings)
+	st.Plan, st.Bound = st.template.Plan(st.Rule.Rule, table), &c.hot.update
+	reason := st.Plan.Bind(&c.hot.update, c.hot.scanned.Values, &c.Settings.Settings)
 	if len(c.hot.update.Where) > 0 {
 		st.Update = &c.hot.update
 	}
 	if reason == "" && c.hot.scanned.TrailingComment && c.multiStatements && !c.MariaDB && st.Update.Deprecations() > 0 {
-		return reasonWarning // the second reply would clear them
+		return session.ReasonWarning // the second reply would clear them
 	}
 	return reason
 }
@@ -97,7 +98,7 @@ func (c *connection) Values() (*rewrite.Template, []value.Value) {
 func (c *connection) scan(st *statement) rewrite.Reason {
 	if c.hot == nil {
 		c.hot = &hotUpdate{}
-		c.hot.ticket = batcher.NewTicket(&c.hot.update, c.id, &c.ending)
+		c.hot.ticket = batcher.NewTicket(&c.hot.update, c.id, &c.Ending)
 	}
 	hot, known := c.hot, st.prepared
 	if known == nil {

@@ -22,6 +22,8 @@ type exchange struct {
 
 	statement *statement // the client's, if the command runs one
 	keep      bool       // the response goes to connection.out.kept instead of the client
+	following []byte     // commands that were sent behind it, and whose responses are kept too
+	unnoted   bool       // its status says nothing of the client's session
 	retyper   *wire.Retyper
 	// pretend means that the client has a transaction that the server has not begun, or has rolled back.
 	pretend bool
@@ -49,7 +51,7 @@ func (o *output) Write(p []byte) (int, error) {
 // expect hands the connection to the response goroutine. The caller may fill in the exchange
 // until it calls dispatch, and must then send the command.
 func (c *connection) expect(command byte) *exchange {
-	c.exchange = exchange{response: wire.Expect(command, c.caps)}
+	c.exchange = exchange{response: wire.Expect(command, c.Capabilities)}
 	return &c.exchange
 }
 
@@ -123,13 +125,17 @@ func (c *connection) relayPacket() error {
 	if err != nil || !x.response.Done() {
 		return err
 	}
+	if len(x.following) > 0 {
+		x.response, x.following = wire.Expect(x.following[0], c.Capabilities), x.following[1:]
+		return nil
+	}
 	return c.endExchange(x)
 }
 
 // relayLastWords passes on the error with which the server closes an idle connection. A client
 // would take it for the answer to its statement, so no statement may be applied beside it.
 func (c *connection) relayLastWords() error {
-	if c.ending.Store(true); c.answering.Load() {
+	if c.Ending.Store(true); c.answering.Load() {
 		return session.ErrOutcomeUnknown
 	}
 	return errors.Join(c.down.Pass(), c.down.Flush())
@@ -173,7 +179,9 @@ func (o *output) flushRetyped() error {
 
 // endExchange takes in what the response says before the client can act on it.
 func (c *connection) endExchange(x *exchange) error {
-	c.noteStatus(&x.response)
+	if !x.unnoted {
+		c.noteStatus(&x.response)
+	}
 	if x.statement != nil {
 		c.forwarded(x.statement, &x.response)
 	}

@@ -2,10 +2,10 @@ package proxy
 
 import (
 	"bytes"
-	"slices"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
+	"github.com/hotrow/hotrow/internal/backend"
 	"github.com/hotrow/hotrow/internal/wire"
 )
 
@@ -56,21 +56,21 @@ func (c *connection) rewrittenCommand(st *statement, sql []byte) ([]byte, *wire.
 	known := st.prepared
 	if known == nil {
 		original, err := c.describe(string(st.SQL))
+		command := wire.AppendCommand(nil, mysql.COM_QUERY, string(sql), c.Capabilities)
+		if backend.ErrorCode(err) == mysql.ER_UNSUPPORTED_PS { // it reads @@warning_count, and its columns cannot be had
+			return command, nil, nil
+		}
 		if err != nil {
 			return nil, nil, err
 		}
-		return wire.AppendCommand(nil, mysql.COM_QUERY, string(sql), c.caps), wire.NewRetyper(false, original.PreparedColumns(), nil), nil
+		return command, wire.NewRetyper(false, original.PreparedColumns(), nil), nil
 	}
 	if known.standIn == nil || !bytes.Equal(known.standIn.sql, sql) {
 		if err := c.prepareStandIn(known, sql); err != nil {
 			return nil, nil, err
 		}
 	}
-	payload := slices.Clone(st.packet.Head)
-	if known.params > 0 && st.execute.Types == nil {
-		head, replaces := st.execute.HeadWithTypes(payload, known.types)
-		payload = append(head, payload[replaces:]...)
-	}
+	payload := c.Command().Payload
 	wire.SetStatementID(payload, known.standIn.id)
 	// The client would fetch from its own statement. The server, too, may send the rows instead of opening a cursor.
 	const flagsAt, cursorFlags = 5, 0x07

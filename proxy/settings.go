@@ -2,6 +2,8 @@ package proxy
 
 import (
 	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
 	"errors"
 	"slices"
 	"strconv"
@@ -41,6 +43,8 @@ const (
 	rollbackCell
 	snapshotCell
 	isolationCell
+	meaningCell
+	peersCell
 	settingsCells
 )
 
@@ -49,11 +53,13 @@ const snapshotIsolation = "@@innodb_snapshot_isolation+0"
 var (
 	mysqlSettingsSQL = settingsSQL("@@gtid_next='AUTOMATIC'",
 		"@@session_track_gtids='OFF' AND @@session_track_transaction_info='OFF' AND "+
-			"LOCATE('statement_id',@@session_track_system_variables)+LOCATE('*',@@session_track_system_variables)=0", "0", "@@transaction_isolation")
+			"LOCATE('statement_id',@@session_track_system_variables)+LOCATE('*',@@session_track_system_variables)=0", "0", "@@transaction_isolation",
+		"@@binlog_rows_query_log_events,@@binlog_row_value_options,@@default_collation_for_utf8mb4")
 	mariaDBSettingsSQL = settingsSQL("@@max_statement_time=0 AND NOT @@skip_replication AND @@gtid_seq_no=0 AND "+
 		"@@gtid_domain_id=@@global.gtid_domain_id AND @@server_id=@@global.server_id",
 		"@@session_track_transaction_info='OFF' AND LOCATE('last_gtid',@@session_track_system_variables)+"+
-			"LOCATE('*',@@session_track_system_variables)=0", snapshotIsolation, "@@tx_isolation")
+			"LOCATE('*',@@session_track_system_variables)=0", snapshotIsolation, "@@tx_isolation",
+		"@@old_mode,@@check_constraint_checks,@@binlog_annotate_row_events")
 	olderMariaDBSettingsSQL = strings.Replace(mariaDBSettingsSQL, snapshotIsolation, "0", 1)
 
 	// Under any other mode the server may read or compute a statement otherwise than hotrow does.
@@ -63,7 +69,7 @@ var (
 		REAL_AS_FLOAT SIMULTANEOUS_ASSIGNMENT STRICT_ALL_TABLES STRICT_TRANS_TABLES TRADITIONAL`)
 )
 
-func settingsSQL(ordinary, untracked, checksSnapshot, isolation string) string {
+func settingsSQL(ordinary, untracked, checksSnapshot, isolation, peers string) string {
 	cells := [settingsCells]string{
 		schemaCell: "DATABASE()", sqlModeCell: "@@sql_mode", zoneCell: "@@time_zone", clockCell: "@@timestamp",
 		charsetCell:  "IF(@@character_set_client=@@character_set_connection,@@character_set_client,NULL)",
@@ -71,7 +77,11 @@ func settingsSQL(ordinary, untracked, checksSnapshot, isolation string) string {
 		foldCaseCell: "@@lower_case_table_names<>0", serverCell: backend.ServerIdentitySQL,
 		plainCommitCell: "@@completion_type='NO_CHAIN'", untrackedCell: untracked,
 		rollbackCell: "@@innodb_rollback_on_timeout+0", snapshotCell: checksSnapshot, isolationCell: isolation,
-		ordinaryCell: "@@sql_log_bin AND @@binlog_format=@@global.binlog_format AND @@lc_messages='en_US' AND " +
+		meaningCell: "CONCAT_WS(X'00',@@collation_connection,@@div_precision_increment,@@lc_time_names,@@default_week_format)",
+		peersCell: "CONCAT_WS(X'00',CURRENT_USER(),QUOTE(CURRENT_ROLE()),QUOTE(@@character_set_results),@@foreign_key_checks,@@unique_checks," +
+			"@@sql_safe_updates,@@sql_big_selects,@@max_join_size,@@max_sort_length,@@auto_increment_increment,@@auto_increment_offset," +
+			"@@sql_notes,@@sql_warnings,@@max_error_count,@@max_allowed_packet,@@innodb_strict_mode,@@binlog_row_image," + peers + ")",
+		ordinaryCell: "@@insert_id=0 AND @@sql_log_bin AND @@binlog_format=@@global.binlog_format AND @@lc_messages='en_US' AND " +
 			"@@innodb_lock_wait_timeout>0 AND @@sql_auto_is_null=0 AND " + ordinary,
 	}
 	// The casts undo character_set_results, and the limit sql_select_limit.
@@ -112,7 +122,7 @@ func (c *connection) ReadSettings() error {
 }
 
 func (c *connection) takeSettings(row [][]byte) {
-	set, tracksState := &c.Settings, c.caps.Has(mysql.CLIENT_SESSION_TRACK)
+	set, tracksState := &c.Settings, c.Capabilities.Has(mysql.CLIENT_SESSION_TRACK)
 	isOn := func(cell int) bool { return string(row[cell]) == "1" }
 	seconds := func(cell int) time.Duration {
 		n, _ := strconv.Atoi(string(row[cell]))
@@ -127,6 +137,15 @@ func (c *connection) takeSettings(row [][]byte) {
 	}
 	set.RollbackOnTimeout, set.ChecksSnapshot = isOn(rollbackCell), isOn(snapshotCell)
 	set.Current, set.Schema, set.Server = true, string(row[schemaCell]), string(row[serverCell])
+	digest := func(cells ...int) [16]byte {
+		var text []byte
+		for _, cell := range cells {
+			text = append(binary.AppendUvarint(text, uint64(len(row[cell]))), row[cell]...)
+		}
+		sum := sha256.Sum256(text)
+		return [16]byte(sum[:])
+	}
+	set.Meaning, set.Peers = digest(schemaCell, sqlModeCell, charsetCell, zoneCell, meaningCell), digest(serverCell, isolationCell, snapshotCell, peersCell)
 	set.Isolation = session.IsolationIn(row[isolationCell])
 	set.FoldCase, set.PlainCommit = isOn(foldCaseCell), isOn(plainCommitCell)
 	set.LockWait, set.IdleTimeout = seconds(lockWaitCell), seconds(idleTimeoutCell)
@@ -171,7 +190,7 @@ func (c *connection) foreseeSettings(st *statement) error {
 			return err
 		}
 	}
-	if mentions("USE", "SQL_MODE", "NAMES", "CHAR", "COLLATION") {
+	if mentions("USE", "SQL_MODE", "NAMES", "CHAR", "COLLATION", "ZONE", "PRECISION", "LC_TIME", "WEEK") {
 		if st.ReadsLastStatement() { // which asking would change
 			c.epoch = &epoch{}
 		} else if err := c.endEpoch(); err != nil {

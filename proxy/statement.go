@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"errors"
-	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
@@ -22,7 +21,6 @@ type statement struct {
 	execute  wire.Execute
 	rules    *ruleSet
 
-	started  time.Time // once it is recognised or waits
 	waited   bool
 	template *rewrite.Template
 	reached  bool            // connection.reach is its own

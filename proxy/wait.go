@@ -24,20 +24,21 @@ func (c *connection) Wait(ready <-chan struct{}) error {
 // waitFor waits for something of hotrow's as the server would for a lock. All waits of a statement share one deadline.
 func waitFor[T any](c *connection, ready <-chan T, grace time.Duration) (none T, err error) {
 	st := c.inHand
-	if !st.waited {
-		select {
-		case <-c.interrupted: // meant for an earlier statement
-		default:
+	select {
+	case <-c.interrupted:
+		if st.waited { // otherwise it was meant for an earlier statement
+			return none, session.ErrInterrupted
 		}
-		if st.waited = true; st.started.IsZero() {
-			st.started = time.Now()
-		}
+	default:
+	}
+	if st.waited = true; st.Started.IsZero() {
+		st.Started = time.Now()
 	}
 	if c.timer == nil {
 		c.timer = time.NewTimer(time.Hour)
 	}
 	defer c.timer.Stop()
-	for deadline := st.started.Add(cmp.Or(c.Settings.LockWait, defaultLockWait) + grace); err == nil; {
+	for deadline := st.Started.Add(cmp.Or(c.Settings.LockWait, defaultLockWait) + grace); err == nil; {
 		c.timer.Reset(min(time.Until(deadline), c.pingInterval()))
 		select {
 		case result := <-ready:

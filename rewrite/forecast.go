@@ -27,7 +27,9 @@ type Forecast struct {
 	lookup *Lookup
 	loaded int // how many columns and probes the last read had
 
-	open []*underWay
+	open   []*underWay
+	moving movement // of all that are open. Its stores and the bounds may include some that have ended.
+	bounds underWay // the tightest limits of their promises
 	// What has ended since the last read began, and what the read in flight will show.
 	ended, ending movement
 	trend         []swing // by column position: how the row moved between the last two reads
@@ -142,9 +144,7 @@ func (f *Forecast) movement() movement {
 	all := movement{swings: make([]swing, len(f.batch.table.Columns))}
 	all.add(f.ended)
 	all.add(f.ending)
-	for _, other := range f.open {
-		all.add(other.movement)
-	}
+	all.add(f.moving)
 	return all
 }
 
@@ -167,17 +167,51 @@ func movementOf(u *Update) movement {
 // keepsPromises reports whether every open promise holds however much of a movement comes first.
 func (f *Forecast) keepsPromises(all movement) bool {
 	seen := f.lookup.row
-	for _, other := range f.open {
-		if all.stores&other.tests != 0 || seen == nil && other.limits != nil {
+	if all.stores&f.bounds.tests != 0 || seen == nil && f.bounds.limits != nil {
+		return false
+	}
+	for i, limit := range f.bounds.limits {
+		if seen.before[i].Add(all.swings[i].down).LessThan(limit.down) || seen.before[i].Add(all.swings[i].up).GreaterThan(limit.up) {
 			return false
-		}
-		for i, limit := range other.limits {
-			if seen.before[i].Add(all.swings[i].down).LessThan(limit.down) || seen.before[i].Add(all.swings[i].up).GreaterThan(limit.up) {
-				return false
-			}
 		}
 	}
 	return true
+}
+
+// fits returns all that the last read may lack with one more update, and whether that keeps every promise.
+func (f *Forecast) fits(next *underWay) (all movement, ok bool) {
+	for _, exact := range [...]bool{false, true} {
+		if exact {
+			f.moving.stores, f.bounds = 0, underWay{}
+			for _, other := range f.open {
+				f.moving.stores |= other.stores
+				f.bounds.tighten(other)
+			}
+		}
+		all = f.movement()
+		if all.add(next.movement); all.stores&next.tests == 0 && f.keepsPromises(all) {
+			return all, true
+		}
+	}
+	return all, false
+}
+
+func (b *underWay) tighten(by *underWay) {
+	if b.tests |= by.tests; b.limits == nil && by.limits != nil {
+		b.limits = map[int]swing{}
+	}
+	for i, limit := range by.limits {
+		if known, has := b.limits[i]; has {
+			limit = swing{decimal.Max(known.down, limit.down), decimal.Min(known.up, limit.up)}
+		}
+		b.limits[i] = limit
+	}
+}
+
+func (f *Forecast) begin(u *underWay) {
+	f.open = append(f.open, u)
+	f.moving.add(u.movement)
+	f.bounds.tighten(u)
 }
 
 // Admit notes an update that Bind accepted and that gets no answer ahead of time, unless it could break a promise.
@@ -186,13 +220,10 @@ func (f *Forecast) Admit(u *Update) (Promise, bool) {
 		return Promise{}, false
 	}
 	passing := &underWay{movement: movementOf(u)}
-	if slices.ContainsFunc(f.open, func(other *underWay) bool { return other.limits != nil }) {
-		all := f.movement()
-		if all.add(passing.movement); !f.keepsPromises(all) {
-			return Promise{}, false
-		}
+	if _, ok := f.fits(passing); !ok {
+		return Promise{}, false
 	}
-	f.open = append(f.open, passing)
+	f.begin(passing)
 	return Promise{update: passing}, true
 }
 
@@ -206,15 +237,16 @@ func (f *Forecast) Promise(u *Update) (Promise, bool) {
 	if !joined {
 		return Promise{}, false
 	}
-	promised, all := &underWay{movement: movementOf(u), tests: u.plan.tested()}, f.movement()
-	if all.add(promised.movement); all.stores&promised.tests != 0 || !f.keepsPromises(all) {
+	promised := &underWay{movement: movementOf(u), tests: u.plan.tested()}
+	all, ok := f.fits(promised)
+	if !ok {
 		return Promise{}, false
 	}
 	defer func() { f.lookup.row = seen }()
 	verdict := f.decideAt(step, seen.before)
 	for i := 0; i < len(spareUpdates) && verdict.Changed; i++ {
 		if promised.limits = f.limits(u, seen.before, all, promised, spareUpdates[i]); f.holdsWithin(step, seen.before, promised.limits) {
-			f.open = append(f.open, promised)
+			f.begin(promised)
 			return Promise{verdict, promised}, true
 		}
 	}
@@ -292,5 +324,10 @@ func (f *Forecast) End(p Promise) {
 	if i := slices.Index(f.open, p.update); i >= 0 {
 		f.open = slices.Delete(f.open, i, i+1)
 		f.ended.add(p.update.movement)
+		for i, s := range p.update.swings {
+			if total := &f.moving.swings[i]; !s.down.IsZero() || !s.up.IsZero() {
+				total.down, total.up = total.down.Sub(s.down), total.up.Sub(s.up)
+			}
+		}
 	}
 }

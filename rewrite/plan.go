@@ -32,6 +32,7 @@ type Plan struct {
 	limit      *operand
 	reads      []*schema.Column // the numbers that a decision needs
 	insertID   *schema.Column
+	grouping   Grouping
 
 	deprecations int  // uses of VALUES(), each of which MySQL warns of
 	zoned        bool // the session's time zone matters
@@ -107,7 +108,7 @@ func (c *compiler) update(s *ast.UpdateStmt) {
 		c.refuse(reasonNotOneRow)
 		return
 	}
-	if s.IgnoreErr || s.Priority != 0 {
+	if s.IgnoreErr { // LOW_PRIORITY means nothing to InnoDB
 		c.refuse(reasonHint)
 	}
 	c.where(s.Where)

@@ -39,6 +39,9 @@ const (
 	reasonUnknownColumn   Reason = "unknown_column"
 	reasonImpossibleWhere Reason = "impossible_where"
 
+	reasonOtherRows    Reason = "other_rows"
+	reasonSessionState Reason = "session_state"
+
 	reasonBucketKey    Reason = "bucket_key"
 	reasonBucketColumn Reason = "bucket_column"
 	reasonBucketGuard  Reason = "bucket_guard"
@@ -70,6 +73,9 @@ var explanations = map[Reason]string{
 	reasonSchemaChanged:   "the table was altered",
 	reasonUnknownColumn:   "it names a column that the table does not have",
 	reasonImpossibleWhere: "the server may find that its WHERE cannot hold for any row",
+
+	reasonOtherRows:    "it has a join or a subquery, or which rows it locks differs from one run to the next",
+	reasonSessionState: "it, or a column's default, uses a variable or a function that may depend on its connection",
 
 	reasonBucketKey:    "buckets need a first key of NOT NULL integer, DECIMAL, string, DATE or DATETIME columns",
 	reasonBucketColumn: "it is an upsert, or writes a column that is neither in the rule, nor a plain number, DATETIME or TIMESTAMP",

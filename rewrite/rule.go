@@ -15,7 +15,7 @@ func CheckRule(rule *rules.Rule, table *schema.Table) error {
 			return rule.ColumnsAt.Errorf("table %q has no column %q; use one of %s", rule.Name(), name, columnNames(table.Columns))
 		}
 	}
-	if len(table.Keys) == 0 {
+	if len(table.Keys) == 0 && (rule.Keys != nil || rule.OptsIn()) {
 		return rule.At.Errorf("table %q has no usable key; add a primary or unique key on whole columns "+
 			"of integer, DECIMAL, string or date type", rule.Name())
 	}
@@ -34,6 +34,9 @@ func TableObstacle(rule *rules.Rule, table *schema.Table) Reason {
 	if table.UpdateTrigger {
 		return reasonTrigger
 	}
+	if len(table.Keys) == 0 {
+		return reasonNotOneRow
+	}
 	for _, name := range rule.Columns {
 		switch column := table.Column(name); {
 		case !column.IsExactNumber():
@@ -51,4 +54,12 @@ func columnNames(columns []*schema.Column) string {
 		names[i] = strconv.Quote(column.Name)
 	}
 	return "[" + strings.Join(names, ", ") + "]"
+}
+
+// GroupObstacle returns what keeps every update of a table from being grouped.
+func GroupObstacle(table *schema.Table) Reason {
+	if reason := TableObstacle(&rules.Rule{}, table); reason != reasonNotOneRow {
+		return reason
+	}
+	return ""
 }

@@ -81,6 +81,7 @@ func (t *Template) Plan(rule *rules.Rule, table *schema.Table) *Plan {
 	p := t.plans[table.Quoted]
 	if p == nil || p.rule != rule || p.table != table {
 		p = compile(tree, rule, table)
+		p.grouping = compileGrouping(tree, table, p.key != nil)
 		t.plans[table.Quoted] = p
 	}
 	t.latest.Store(p)
@@ -98,6 +99,7 @@ func (t *Template) parsed() *tree {
 
 // tree is a parsed shape.
 type tree struct {
+	shape     string
 	statement ast.StmtNode // nil if the parser refused it
 	slots     map[int]int  // from the offset of a ? to its index among the values
 	rowAlias  string       // the name in INSERT ... VALUES (...) AS name
@@ -107,7 +109,7 @@ type tree struct {
 var rowAliasPattern = regexp.MustCompile("(?i)\\) ?AS `?(\\w+)`? (ON DUPLICATE KEY)")
 
 func parse(shape string) (t *tree) {
-	t = &tree{slots: map[int]int{}}
+	t = &tree{shape: shape, slots: map[int]int{}}
 	if match := rowAliasPattern.FindStringSubmatchIndex(shape); match != nil {
 		t.rowAlias = shape[match[2]:match[3]]
 		shape = shape[:match[0]] + ") " + shape[match[4]:]

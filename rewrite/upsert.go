@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
+	"github.com/pingcap/tidb/pkg/parser/mysql"
 
 	"github.com/hotrow/hotrow/internal/schema"
 )
@@ -17,7 +18,7 @@ func (c *compiler) upsert(s *ast.InsertStmt) {
 		c.refuse(reasonNotOneRow)
 		return
 	}
-	if s.IgnoreErr || s.Priority != 0 {
+	if s.IgnoreErr || s.Priority == mysql.DelayedPriority {
 		c.refuse(reasonHint)
 	}
 	columns := c.table.Columns

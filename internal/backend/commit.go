@@ -29,14 +29,18 @@ func (c *Conn) Commit(statements ...string) error {
 		return nil
 	}
 	code := ErrorCode(err)
-	refused := code == mysql.ER_LOCK_DEADLOCK || code == mysql.ER_OPTION_PREVENTS_STATEMENT || code == certificationFailed ||
-		code == mysql.ER_LOCK_WAIT_TIMEOUT // for a backup's lock, which COMMIT needs before it starts
-	if refused || code != 0 && len(results) < len(statements) {
+	if RefusesCommit(code) || code != 0 && len(results) < len(statements) {
 		c.Rollback()
 		return err
 	}
 	c.Discard()
 	return fmt.Errorf("%w: %w", ErrCommitUnknown, err)
+}
+
+// RefusesCommit reports whether an error from COMMIT means that nothing was committed.
+func RefusesCommit(code uint16) bool {
+	return code == mysql.ER_LOCK_DEADLOCK || code == mysql.ER_OPTION_PREVENTS_STATEMENT || code == certificationFailed ||
+		code == mysql.ER_LOCK_WAIT_TIMEOUT // for a backup's lock, which COMMIT needs before it starts
 }
 
 // LaterGTID returns the later of two of MariaDB's GTIDs from one domain. Either may be empty.

@@ -98,7 +98,7 @@ func (c Comparison) measureProxy(ctx context.Context, target Target, report *Rep
 	if report.Hotrow, err = c.measure(ctx, "hotrow", target); err != nil {
 		return err
 	}
-	if report.MergedShare, err = proxy.MergedShare(ctx); err != nil {
+	if report.MergedShare, _, err = proxy.Shares(ctx); err != nil {
 		return err
 	}
 	return proxy.Stop()

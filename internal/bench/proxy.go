@@ -2,8 +2,8 @@ package bench
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -49,7 +49,7 @@ backend:
   password: ${HOTROW_BENCH_PASSWORD}
   tls: {%s}
 rules:
-  - {table: %q, columns: [n], %s}
+%s
 `
 
 // ProxyConfig describes a hotrow with one rule, on the counters of Schema.
@@ -59,6 +59,7 @@ type ProxyConfig struct {
 	Backend rules.Backend
 	Schema  string
 	Mode    Mode
+	Rules   string // in place of that one
 }
 
 // Proxy is a hotrow in a process of its own, as it is in production.
@@ -97,7 +98,8 @@ func (p *Proxy) start(ctx context.Context) (err error) {
 		return err
 	}
 	text := fmt.Appendf(nil, rulesFile, p.Address(), p.admin.Address(), filepath.Join(p.dir, "state"),
-		server.Address, server.User, verification, p.config.Schema+".counters", p.config.Mode.Settings)
+		server.Address, server.User, verification,
+		cmp.Or(p.config.Rules, fmt.Sprintf("- {table: %q, columns: [n], %s}", p.config.Schema+".counters", p.config.Mode.Settings)))
 	if err := os.WriteFile(filepath.Join(p.dir, "rules.yaml"), text, 0o600); err != nil {
 		return err
 	}
@@ -132,16 +134,18 @@ func (p *Proxy) command(ctx context.Context, subcommand string) *exec.Cmd {
 // Address is where clients connect.
 func (p *Proxy) Address() string { return p.listen.Address() }
 
-// MergedShare is the part of the ruled table's updates that hotrow merged or sent to a bucket.
-func (p *Proxy) MergedShare(ctx context.Context) (float64, error) {
+// Shares returns the parts of the ruled tables' updates that hotrow merged or sent to a bucket, and that it grouped.
+func (p *Proxy) Shares(ctx context.Context) (merged, grouped float64, err error) {
 	page, err := child.Get(ctx, p.admin.Address(), "/metrics")
-	if err != nil {
-		return 0, err
+	sum := func(name string, labels ...string) float64 {
+		n, sumErr := child.SumMetric(page, name, labels...)
+		err = cmp.Or(err, sumErr)
+		return n
 	}
-	merged, mergedErr := child.SumMetric(page, "hotrow_statements_total", "outcome=merged")
-	bucketed, bucketedErr := child.SumMetric(page, "hotrow_statements_total", "outcome=bucketed")
-	others, othersErr := child.SumMetric(page, "hotrow_not_merged_total")
-	return (merged + bucketed) / max(merged+bucketed+others, 1), errors.Join(mergedErr, bucketedErr, othersErr)
+	const statements = "hotrow_statements_total"
+	merged, grouped = sum(statements, "outcome=merged")+sum(statements, "outcome=bucketed"), sum(statements, "outcome=grouped")
+	all := max(merged+grouped+sum("hotrow_not_merged_total"), 1)
+	return merged / all, grouped / all, err
 }
 
 // Stop sends SIGTERM, after which the table holds all that was acknowledged.

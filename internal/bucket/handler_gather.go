@@ -78,7 +78,7 @@ func (h *handler) gather(t reachedTable, n need) error {
 		return err
 	}
 	if errors.Is(err, backend.ErrReadOnly) {
-		if err := h.ReadOnlyError(view.Layout.Table, view.Layout.Counters[0].Name); err != nil {
+		if err := h.ReadOnlyError(view.Layout.Table, append(t.CounterNames(), view.Layout.Table.Columns[0].Name)[0]); err != nil {
 			return err
 		}
 	}

@@ -94,7 +94,7 @@ func (t *Table) CounterNames() (names []string) {
 			names = append(names, c.Name)
 		}
 	} else if rule := t.Rule(); rule != nil {
-		names = rule.Columns
+		names = slices.Clone(rule.Columns)
 	}
 	return names
 }

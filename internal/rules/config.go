@@ -59,7 +59,7 @@ const (
 	AckMemory  Ack = "memory"
 )
 
-// Rule names the counters of one table.
+// Rule names one table, and its counters if it has any.
 type Rule struct {
 	Schema  string
 	Table   string

@@ -144,8 +144,8 @@ func (d *decoder) rule(item field) Rule {
 	case len(d.problems) > problems:
 	case r.Table == "":
 		d.fail(item, "this rule has no table; add table: SCHEMA.TABLE")
-	case r.Columns == nil:
-		d.fail(item, "the rule for %q has no columns; list its counters as columns: [NAME]", r.Name())
+	case r.Columns == nil && r.OptsIn():
+		d.fail(item, "the rule for %q has no columns, which ack, buckets and transactions: merge need; list its counters as columns: [NAME]", r.Name())
 	case r.Buckets > 0 && r.Ack != AckCommit:
 		d.fail(buckets, "buckets cannot go with ack: %s, because transactions on buckets would not see changes "+
 			"that are acknowledged but not yet in MySQL; use ack: commit or remove buckets", r.Ack)

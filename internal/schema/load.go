@@ -35,6 +35,17 @@ func Fingerprint(results []backend.Result) string {
 	return definition + "\n" + triggerEvents(results[1])
 }
 
+// CheckSQL returns the statements whose results IsCurrent takes.
+func (t *Table) CheckSQL() []string {
+	return append(FingerprintSQL(t.Schema, t.Name), backend.GrantsSQL)
+}
+
+// IsCurrent reports whether the table is still as it was loaded. Without its grants, hotrow's account would be shown no triggers.
+func (t *Table) IsCurrent(conn *backend.Conn, results []backend.Result) bool {
+	grants, err := conn.Grants(results[len(results)-1])
+	return err == nil && grants == t.Grants && Fingerprint(results) == t.Fingerprint
+}
+
 // triggerEvents returns one list, since a trigger may itself have several events in MariaDB.
 func triggerEvents(result backend.Result) string {
 	var events []string
@@ -87,9 +98,20 @@ func (t *Table) findDroppedDefaults(definition string) {
 		_, line, _ := strings.Cut(definition, "\n  "+column.Quoted+" ")
 		line, _, _ = strings.Cut(line, "\n")
 		dataType, _, _ := strings.Cut(strings.TrimSuffix(line, ","), " ")
+		column.Attributes = afterType(line)
 		shown := strings.Contains(line, " DEFAULT ") || strings.HasSuffix(dataType, "text") || strings.HasSuffix(dataType, "blob")
 		column.Optional = column.Optional && (shown || column.AutoIncrement)
 	}
+}
+
+func afterType(line string) string {
+	l := sqltext.NewLexer([]byte(line), sqltext.Syntax{})
+	if l.Next(); l.Peek().Is("(") {
+		for token := l.Next(); token.Kind != sqltext.End && !token.Is(")"); {
+			token = l.Next()
+		}
+	}
+	return line[l.Offset():]
 }
 
 func (t *Table) loadDetails(conn *backend.Conn) error {

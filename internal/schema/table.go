@@ -63,6 +63,9 @@ type Column struct {
 	Bytes      int             // the longest text or binary string
 	Repertoire Repertoire
 
+	// Attributes are its line of SHOW CREATE TABLE after the type, with any default or generating expression.
+	Attributes string
+
 	Nullable      bool
 	Optional      bool // an INSERT may leave it out, and nothing is computed for it
 	AutoIncrement bool

@@ -2,6 +2,7 @@ package session
 
 import (
 	"cmp"
+	"sync/atomic"
 	"time"
 
 	"github.com/hotrow/hotrow/internal/backend"
@@ -9,6 +10,7 @@ import (
 	"github.com/hotrow/hotrow/internal/schema"
 	"github.com/hotrow/hotrow/internal/sqltext"
 	"github.com/hotrow/hotrow/internal/value"
+	"github.com/hotrow/hotrow/internal/wire"
 	"github.com/hotrow/hotrow/rewrite"
 )
 
@@ -19,6 +21,9 @@ type Conn interface {
 	Query(sql string) (backend.Result, error)
 	// Describe has the server check a statement and the client's right to it, and counts its columns.
 	Describe(sql string) (columns int, err error)
+	// Pipeline sends framed commands in one write, and returns the replies of those that have one. It
+	// takes no note of their status, so the caller must leave the session as it found it.
+	Pipeline(commands ...[]byte) ([]*wire.Transcript, error)
 	// ReadSettings makes the Settings current.
 	ReadSettings() error
 	// IsTemporary reports whether a quoted name means something other than the real table.
@@ -30,17 +35,29 @@ type Conn interface {
 	Reach() (*catalog.Reach, error)
 	// Values splits the statement into its shape and its values. The shape is nil if it cannot.
 	Values() (*rewrite.Template, []value.Value)
+	// Command copies the statement, to be sent on another connection.
+	Command() Command
 	// Obstacle is what keeps the connection from leaving its Update to another. The Settings must be current.
 	Obstacle() (rewrite.Reason, error)
+	// Prove is Obstacle for any statement with a Plan. It also counts the warnings that come of the text alone.
+	Prove() (warnings int, obstacle rewrite.Reason, err error)
 	// FlushModes calls every Handler's Flush.
 	FlushModes(*rewrite.Update) (gtid string, err error)
 
 	// Answer gives the Update the OK that the server would have.
 	Answer(rewrite.Verdict) error
+	// AnswerOK does so with the server's OK from another connection.
+	AnswerOK(wire.OK) error
 	// AnswerBoundary does so for BEGIN, COMMIT or ROLLBACK.
 	AnswerBoundary() error
 	// Defer keeps the Update, to be run after it has been answered. A connection has one at a time.
 	Defer() Deferred
+}
+
+// Command is a whole COM_QUERY, or a COM_STMT_EXECUTE that binds its types and has yet to be given a statement's id.
+type Command struct {
+	Payload    []byte
+	SQL, Types string // of an execution
 }
 
 // Deferred is an update that was answered and has not run. Whatever becomes of it, it must be dropped.
@@ -54,10 +71,12 @@ type Deferred interface {
 
 // State is what hotrow knows of a connection.
 type State struct {
-	MariaDB     bool
-	Settings    Settings
-	Transaction Transaction
-	Statement   *Statement // in hand
+	MariaDB      bool
+	Capabilities wire.Capabilities
+	Ending       atomic.Bool // set before the client can learn that its connection has failed
+	Settings     Settings
+	Transaction  Transaction
+	Statement    *Statement // in hand
 }
 
 // Client is one connection, as a mode has it.

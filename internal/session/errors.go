@@ -13,6 +13,8 @@ var (
 	// ErrLockTimeout and ErrInterrupted end a Wait.
 	ErrLockTimeout = mysql.NewDefaultError(mysql.ER_LOCK_WAIT_TIMEOUT)
 	ErrInterrupted = mysql.NewDefaultError(mysql.ER_QUERY_INTERRUPTED)
+	// ErrQueueFull refuses a statement at once.
+	ErrQueueFull = Retryable("Too many statements wait for this row (hotrow's limits.row_queue)")
 	// ErrOutcomeUnknown costs the client its connection, as when a direct one is lost during COMMIT.
 	ErrOutcomeUnknown = errors.New("the statement may or may not have been applied")
 )

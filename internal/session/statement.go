@@ -23,9 +23,13 @@ type Statement struct {
 	Guessed     bool
 
 	// These are set for an UPDATE or INSERT of a ruled table.
-	Rule   *Rule
-	Update *rewrite.Update // nil unless it names one ruled row
-	Reason rewrite.Reason  // why it does not merge
+	Rule    *Rule
+	Started time.Time       // or when it first waits
+	Plan    *rewrite.Plan   // nil if it cannot be read
+	Bound   *rewrite.Update // with Plan, whatever rows it names
+	Shares  bool            // a mode has it share a commit, so it need not wait for others to pass
+	Update  *rewrite.Update // nil unless it names one ruled row
+	Reason  rewrite.Reason  // why it does not merge
 
 	// Rewritten is forwarded in its place, with the same placeholders. The client gets the original's columns and types.
 	Rewritten []byte
@@ -51,11 +55,16 @@ const PendingGTID = "pending"
 
 // Why a statement is not merged, where modes need to know.
 const (
-	ReasonUncontended rewrite.Reason = "uncontended"
-	ReasonNearLimit   rewrite.Reason = "near_limit"
-	ReasonUnavailable rewrite.Reason = "table_unavailable"
-	ReasonSQLMode     rewrite.Reason = "sql_mode"
-	ReasonCharset     rewrite.Reason = "charset"
+	ReasonUncontended     rewrite.Reason = "uncontended"
+	ReasonObserve         rewrite.Reason = "observe"
+	ReasonTransaction     rewrite.Reason = "transaction"
+	ReasonNearLimit       rewrite.Reason = "near_limit"
+	ReasonUnavailable     rewrite.Reason = "table_unavailable"
+	ReasonPreparedEarlier rewrite.Reason = "prepared_earlier"
+	ReasonQueueFull       rewrite.Reason = "queue_full"
+	ReasonWarning         rewrite.Reason = "warning"
+	ReasonSQLMode         rewrite.Reason = "sql_mode"
+	ReasonCharset         rewrite.Reason = "charset"
 )
 
 // Merges reports whether nothing in the statement or its table keeps it from merging.
@@ -135,6 +144,9 @@ type Settings struct {
 	FoldCase bool           // table names are not case-sensitive
 	Server   string         // as backend.Conn has it
 	Obstacle rewrite.Reason // keeps every statement from merging
+
+	// Meaning sums up what the server fixes when it parses a statement, and Peers all else that can change a reply.
+	Meaning, Peers [16]byte
 
 	Isolation             Isolation
 	LockWait, IdleTimeout time.Duration

@@ -15,10 +15,11 @@ type Transcript struct {
 	rows     [][]byte
 }
 
-// ParseTranscript splits the packets that answer a command.
+// ParseTranscript splits the packets that answer a command. Any that follow them are left out of Raw.
 func ParseTranscript(command byte, caps Capabilities, raw []byte) (*Transcript, error) {
 	t := &Transcript{Response: Expect(command, caps), Raw: raw}
-	for c := (cursor{rest: raw}); !t.Done(); {
+	c := cursor{rest: raw}
+	for !t.Done() {
 		size, seq := c.uint(3), byte(c.uint(1))
 		payload := c.bytes(size)
 		if c.short {
@@ -32,6 +33,7 @@ func ParseTranscript(command byte, caps Capabilities, raw []byte) (*Transcript, 
 			t.rows = append(t.rows, payload)
 		}
 	}
+	t.Raw = raw[:len(raw)-len(c.rest)]
 	return t, nil
 }
 
@@ -58,10 +60,13 @@ func (t *Transcript) Rows() ([][][]byte, error) {
 	return rows, nil
 }
 
-// FirstAffectedRows is the row count in the OK that starts the response.
-func (t *Transcript) FirstAffectedRows() uint64 {
+// FirstOK is the OK that starts the response, without any change of state.
+func (t *Transcript) FirstOK() OK {
 	c := cursor{rest: t.payloads[0][1:]}
-	return c.lengthEncodedInt()
+	return OK{
+		AffectedRows: c.lengthEncodedInt(), InsertID: c.lengthEncodedInt(), Status: uint16(c.uint(2)), Warnings: uint16(c.uint(2)),
+		Info: string(c.lengthEncodedBytes()),
+	}
 }
 
 // PrepareWarnings is the warning count of a successful COM_STMT_PREPARE.

@@ -49,8 +49,6 @@ type heat struct {
 	load *bench.Load
 }
 
-// run takes turns among the contenders, and starts each round with a different one,
-// so that a slow spell of the machine falls on all alike.
 func (a *arena) run(ctx context.Context, s scenario) (_ result, err error) {
 	h := heat{a, s.setting, bench.Loads[0]}
 	if s.load != sysbenchLoad {
@@ -77,17 +75,22 @@ func (a *arena) run(ctx context.Context, s scenario) (_ result, err error) {
 			r.contenders = append(r.contenders, name+otherBuild)
 		}
 	}
-	for round := range a.rounds {
+	return r, r.takeTurns(a.rounds, func(name string) (trial, error) { return h.try(ctx, name) })
+}
+
+// takeTurns starts each round with a different contender, so that a slow spell of the machine falls on all alike.
+func (r result) takeTurns(rounds int, try func(contender string) (trial, error)) error {
+	for round := range rounds {
 		for turn := range r.contenders {
 			name := r.contenders[(round+turn)%len(r.contenders)]
-			t, err := h.try(ctx, name)
+			t, err := try(name)
 			if err != nil {
-				return result{}, fmt.Errorf("%s: %w", name, err)
+				return fmt.Errorf("%s: %w", name, err)
 			}
 			r.trials[name] = append(r.trials[name], t)
 		}
 	}
-	return r, nil
+	return nil
 }
 
 func (a *arena) delayCommits(ctx context.Context, delay time.Duration) error {
@@ -97,9 +100,9 @@ func (a *arena) delayCommits(ctx context.Context, delay time.Duration) error {
 // trial is one contender's figures from one round.
 type trial struct {
 	bench.Result
-	serverMicros, ownMicros float64 // CPU per statement
-	peakMiB                 float64
-	mergedShare             float64
+	serverMicros, ownMicros   float64 // CPU per statement
+	peakMiB                   float64
+	mergedShare, groupedShare float64
 }
 
 func (h heat) try(ctx context.Context, name string) (trial, error) {
@@ -117,7 +120,7 @@ func (h heat) try(ctx context.Context, name string) (trial, error) {
 		return t, err
 	}
 	if e.proxy != nil {
-		if t.mergedShare, err = e.proxy.MergedShare(ctx); err != nil {
+		if t.mergedShare, _, err = e.proxy.Shares(ctx); err != nil {
 			return t, err
 		}
 		if err := e.proxy.Stop(); err != nil {

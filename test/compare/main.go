@@ -17,10 +17,10 @@ import (
 
 type options struct {
 	hotrow, against, server, chart string
-	seconds               float64
-	rounds                int
-	all                   bool
-	filter                filter
+	seconds                        float64
+	rounds                         int
+	all                            bool
+	filter                         filter
 }
 
 func main() {
@@ -34,7 +34,8 @@ func main() {
 	pflag.BoolVar(&o.all, "all", false, "choose from every combination, in place of the default plan")
 	pflag.StringSliceVar(&o.filter.loads, "load", nil, "only these loads")
 	pflag.StringSliceVar(&o.filter.contenders, "contender", nil, "only these contenders, beside direct")
-	pflag.IntSliceVar(&o.filter.clients, "clients", nil, "only these client counts: 1, 16, 64, 256, 1000")
+	pflag.StringSliceVar(&o.filter.operations, "operation", nil, "only these ids, of the load operations")
+	pflag.IntSliceVar(&o.filter.clients, "clients", nil, "only these client counts: 1, 4, 16, 32, 64, 256, 1000")
 	pflag.DurationSliceVar(&o.filter.delays, "delay", nil, "only these commit delays: 0, 3ms")
 	pflag.Parse()
 	if err := compare(o); err != nil {
@@ -72,6 +73,10 @@ func compare(o options) (err error) {
 	var failures []error
 	for i, s := range plan {
 		fmt.Fprintf(os.Stderr, "[%d/%d] %s\n", i+1, len(plan), s.setting)
+		if s.load == operationsLoad {
+			failures = append(failures, a.runOperations(ctx, s.setting, os.Stdout))
+			continue
+		}
 		result, err := a.run(ctx, s)
 		if ctx.Err() != nil {
 			return ctx.Err()

@@ -61,6 +61,7 @@ var defaultPlan = []scenario{
 	on("transactions", 256, 0, "transactions"),
 	on("orders", 64, 0, "buckets"),
 	on("orders", 64, slowCommit, "buckets"),
+	on(operationsLoad, 32, slowCommit, "commit"),
 }
 
 // fullPlan crosses each load with every client count and commit delay, and with all contenders that suit it.
@@ -84,8 +85,9 @@ func fullPlan() []scenario {
 		{"mixed", modes},
 		{"transactions", []string{"transactions", "buckets", "haproxy"}},
 		{"orders", []string{"buckets", "haproxy"}},
+		{operationsLoad, []string{"commit"}},
 	} {
-		for _, clients := range []int{1, 16, 64, 256, 1000} {
+		for _, clients := range []int{1, 4, 16, 32, 64, 256, 1000} {
 			plan = append(plan, on(suited.load, clients, 0, suited.contenders...), on(suited.load, clients, slowCommit, suited.contenders...))
 		}
 	}
@@ -94,9 +96,9 @@ func fullPlan() []scenario {
 
 // filter keeps part of a plan. An empty list keeps everything.
 type filter struct {
-	loads, contenders []string
-	clients           []int
-	delays            []time.Duration
+	loads, contenders, operations []string
+	clients                       []int
+	delays                        []time.Duration
 }
 
 func keeps[T comparable](wanted []T, value T) bool {

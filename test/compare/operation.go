@@ -1,0 +1,178 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+
+	"github.com/go-mysql-org/go-mysql/client"
+	"github.com/go-mysql-org/go-mysql/mysql"
+	"github.com/shopspring/decimal"
+
+	"github.com/hotrow/hotrow/internal/backend"
+	"github.com/hotrow/hotrow/internal/bench"
+	"github.com/hotrow/hotrow/internal/wire"
+)
+
+// operationsFile has one operation a line. Each is model-written after the open-source application or public report in its "like".
+//
+//go:embed operations.jsonl
+var operationsFile []byte
+
+// An operation is what an application sends to its contended row. In its statements, {unique} is a number
+// that no other statement uses, {last} is the last cell that the operation read, and {next} is that plus 1.
+type operation struct {
+	ID, Like          string
+	Setup, Statements []string
+	Hot               map[string][]string // the contended tables, with their counters
+}
+
+func readOperations() (all []operation, err error) {
+	for decoder := json.NewDecoder(bytes.NewReader(operationsFile)); err == nil && decoder.More(); {
+		var o operation
+		err = decoder.Decode(&o)
+		all = append(all, o)
+	}
+	return all, err
+}
+
+func (o operation) isTransaction() bool { return slices.Contains(o.Statements, "COMMIT") }
+
+// contenders are the settings that could help it, less those that answer before the commit.
+func (o operation) contenders() []string {
+	hasCounters := !slices.ContainsFunc(slices.Collect(maps.Values(o.Hot)), func(columns []string) bool { return len(columns) == 0 })
+	if !o.isTransaction() || !hasCounters {
+		return []string{"commit"}
+	}
+	return []string{"transactions", "buckets"}
+}
+
+func (o operation) rules(schema, settings string) string {
+	var text strings.Builder
+	for table, columns := range o.Hot {
+		fmt.Fprintf(&text, "- {table: %s.%s, columns: [%s], %s}\n", schema, table, strings.Join(columns, ", "), settings)
+	}
+	return text.String()
+}
+
+// firstUnique is far from any count, so that a cell which has one is known by it.
+const firstUnique = 700_000_000
+
+// operator is a bench.Client that repeats an operation.
+type operator struct {
+	conn      *client.Conn
+	operation operation
+	uniques   *atomic.Int64
+}
+
+func (o operation) connect(ctx context.Context, to bench.Target, uniques *atomic.Int64) (*operator, error) {
+	conn, err := client.ConnectWithDialer(ctx, "tcp", to.Address, to.User, to.Password, to.Schema,
+		func(ctx context.Context, _, address string) (net.Conn, error) { return backend.Dial(ctx, address) },
+		func(c *client.Conn) error {
+			return errors.Join(c.SetCollation("utf8mb4_general_ci"),
+				c.SetCapability(mysql.CLIENT_MULTI_STATEMENTS), c.SetCapability(mysql.CLIENT_MULTI_RESULTS))
+		})
+	return &operator{conn, o, uniques}, err
+}
+
+func (c *operator) Operate() (int64, error) {
+	var last int64
+	for _, sql := range c.operation.Statements {
+		if strings.Contains(sql, "{") {
+			number := func(n int64) string { return strconv.FormatInt(n, 10) }
+			sql = strings.NewReplacer("{unique}", number(firstUnique+c.uniques.Add(1)), "{last}", number(last), "{next}", number(last+1)).Replace(sql)
+		}
+		var failure error
+		_, err := c.conn.ExecuteMultiple(sql, func(r *mysql.Result, err error) {
+			if failure = cmp.Or(failure, err); err == nil && r.HasResultset() && r.RowNumber() > 0 {
+				last, _ = r.GetInt(r.RowNumber()-1, r.ColumnNumber()-1) // only numbers are used again
+			}
+		})
+		if code := backend.ErrorCode(failure); code == mysql.ER_LOCK_DEADLOCK || code == mysql.ER_LOCK_WAIT_TIMEOUT {
+			_, err := c.conn.Execute("ROLLBACK")
+			return 0, cmp.Or(err, bench.ErrRetry)
+		}
+		if err = cmp.Or(err, failure); err != nil {
+			return 0, fmt.Errorf("%s: %w", sql, err)
+		}
+	}
+	return 1, nil
+}
+
+func (c *operator) Close() { _ = c.conn.Conn.Conn.Close() }
+
+var createdTable = regexp.MustCompile(`^CREATE TABLE (\w+)`)
+
+// contents are the cells of the hot tables, and the row counts of the others.
+func (c *operator) contents() (cells []string, err error) {
+	for _, sql := range c.operation.Setup {
+		created := createdTable.FindStringSubmatch(sql)
+		if created == nil {
+			continue
+		}
+		list := "COUNT(*)"
+		if _, hot := c.operation.Hot[created[1]]; hot {
+			list = "*"
+		}
+		result, err := c.conn.Execute("SELECT " + list + " FROM " + created[1] + " ORDER BY 1")
+		if err != nil {
+			return nil, err
+		}
+		for _, row := range result.RowDatas {
+			values, err := wire.TextRow(row)
+			if err != nil {
+				return nil, err
+			}
+			for _, value := range values {
+				cells = append(cells, string(value))
+			}
+		}
+	}
+	return cells, nil
+}
+
+var clockTime = regexp.MustCompile(`^\d{4}-\d\d-\d\d \d\d:`)
+
+// checkContents takes the contents after two single runs, and after so many more. Each cell must have gone on
+// as it began: by the same step, or to one of the unique numbers.
+func checkContents(first, second, final []string, runs, uniques int64) error {
+	if len(final) != len(second) {
+		return fmt.Errorf("WRONG CONTENTS: %q became %q", second, final)
+	}
+	for i, got := range final {
+		from, fromErr := decimal.NewFromString(first[i])
+		to, toErr := decimal.NewFromString(second[i])
+		end, endErr := decimal.NewFromString(got)
+		right := got == second[i]
+		switch unique, gotUnique := uniqueIn(second[i]), uniqueIn(got); {
+		case unique > 0:
+			right = gotUnique > unique && gotUnique <= uniques
+		case clockTime.MatchString(second[i]):
+			right = clockTime.MatchString(got) && got >= second[i]
+		case errors.Join(fromErr, toErr, endErr) == nil:
+			right = end.Equal(to.Add(to.Sub(from).Mul(decimal.NewFromInt(runs))))
+		}
+		if !right {
+			return fmt.Errorf("WRONG CONTENTS: %s, then %s, and %s after %d more runs", first[i], second[i], got, runs)
+		}
+	}
+	return nil
+}
+
+var uniqueNumber = regexp.MustCompile(`\b70\d{7}\b`)
+
+func uniqueIn(cell string) int64 {
+	n, _ := strconv.ParseInt(uniqueNumber.FindString(cell), 10, 64)
+	return n - firstUnique
+}

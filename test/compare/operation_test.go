@@ -1,0 +1,28 @@
+package main
+
+import (
+	"bytes"
+	"testing"
+)
+
+func TestContentsMustGoOnAsTheyBegan(t *testing.T) {
+	first, second := []string{"7", "10.5", "i:700000001;", "x"}, []string{"7", "9.0", "i:700000002;", "x"}
+	for final, right := range map[[4]string]bool{
+		{"7", "-6.0", "i:700000009;", "x"}: true,
+		{"7", "-4.5", "i:700000009;", "x"}: false,
+		{"8", "-6.0", "i:700000009;", "x"}: false,
+		{"7", "-6.0", "i:700000002;", "x"}: false,
+		{"7", "-6.0", "i:700000013;", "x"}: false,
+		{"7", "-6.0", "i:700000009;", "y"}: false,
+	} {
+		if err := checkContents(first, second, final[:], 10, 12); (err == nil) != right {
+			t.Errorf("%q: %v", final, err)
+		}
+	}
+}
+
+func TestEveryOperationIsRead(t *testing.T) {
+	if all, err := readOperations(); err != nil || len(all) != bytes.Count(operationsFile, []byte("\n")) {
+		t.Errorf("got %d, %v", len(all), err)
+	}
+}
