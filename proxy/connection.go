@@ -31,7 +31,6 @@ type connection struct {
 	// Fixed once the login has begun.
 	client, backend net.Conn
 	up, down        *wire.Stream
-	id              uint32
 	compressed      bool
 
 	// Shared by the goroutines.
@@ -101,7 +100,7 @@ func (c *connection) run() {
 		c.hangUp() // the server's last words are an error, which would read as "not applied"
 	}
 	if !errors.Is(err, io.EOF) && !errors.Is(err, errGone) && !errors.Is(err, net.ErrClosed) {
-		c.server.log.Debug("connection ended", "connection", c.id, "error", err)
+		c.server.log.Debug("connection ended", "connection", c.ID, "error", err)
 	}
 }
 
@@ -212,7 +211,7 @@ func (c *connection) finishResponses() {
 // survivePanic keeps a fault in one connection from ending the others.
 func (c *connection) survivePanic() {
 	if cause := recover(); cause != nil {
-		c.server.log.Error("internal error; closing the connection", "connection", c.id, "panic", cause, "stack", string(debug.Stack()))
+		c.server.log.Error("internal error; closing the connection", "connection", c.ID, "panic", cause, "stack", string(debug.Stack()))
 		c.hangUp()
 	}
 }

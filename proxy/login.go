@@ -63,8 +63,8 @@ func (c *connection) relayGreeting() (wire.Capabilities, error) {
 	if err != nil {
 		return 0, c.unreachable(fmt.Errorf("its greeting: %w", err))
 	}
-	c.id, c.MariaDB = greeting.ConnectionID, greeting.MariaDB
-	c.server.identify(c, c.id)
+	c.ID, c.MariaDB = greeting.ConnectionID, greeting.MariaDB
+	c.server.identify(c, c.ID)
 	if err := writePacket(c.client, p); err != nil {
 		return 0, c.abortLogin(err)
 	}

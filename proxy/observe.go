@@ -92,7 +92,8 @@ func (c *connection) observeEnd(st *statement) {
 }
 
 func (o *observedSession) noteOutcome(st *statement) {
-	o.sample.Merged = st.Outcome != session.Forwarded && st.Outcome != session.Queued && st.Outcome != session.Uncounted
+	o.sample.Grouped = st.Outcome == session.Grouped
+	o.sample.Merged = !o.sample.Grouped && st.Outcome != session.Forwarded && st.Outcome != session.Queued && st.Outcome != session.Uncounted
 	o.sample.Reason = string(st.Reason)
 	if o.sample.Ruled = st.Rule != nil; !o.sample.Ruled {
 		o.sample.Reason = "no_rule"

@@ -98,7 +98,7 @@ func (c *connection) Values() (*rewrite.Template, []value.Value) {
 func (c *connection) scan(st *statement) rewrite.Reason {
 	if c.hot == nil {
 		c.hot = &hotUpdate{}
-		c.hot.ticket = batcher.NewTicket(&c.hot.update, c.id, &c.Ending)
+		c.hot.ticket = batcher.NewTicket(&c.hot.update, c.ID, &c.Ending)
 	}
 	hot, known := c.hot, st.prepared
 	if known == nil {

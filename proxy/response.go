@@ -90,7 +90,7 @@ func (c *connection) startResponses() {
 			err = c.relayPacket()
 		}
 		if !errors.Is(err, io.EOF) {
-			c.server.log.Debug("stopped relaying responses", "connection", c.id, "error", err)
+			c.server.log.Debug("stopped relaying responses", "connection", c.ID, "error", err)
 		}
 	})
 }
@@ -156,7 +156,7 @@ func (c *connection) divert(x *exchange, part wire.Part) error {
 		return nil
 	}
 	if out.retyped, err = x.retyper.Append(out.retyped, out.kept, part); err != nil {
-		c.server.log.Error("cannot relay a rewritten read; closing the connection", "connection", c.id, "error", err)
+		c.server.log.Error("cannot relay a rewritten read; closing the connection", "connection", c.ID, "error", err)
 		return err
 	}
 	if out.kept = out.kept[:0]; len(out.retyped) >= retypedChunk {

@@ -15,7 +15,7 @@ import (
 func explainCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "explain 'SQL' [VALUE...]",
-		Short: "Say whether a statement would be merged, into what SQL, or why not",
+		Short: "Say whether a statement would be merged or grouped, into what SQL, or why not",
 		Long: `Plans a statement against the rules and the live schema. It is never run, and no
 row is locked. Values for any ? follow the statement. Exits 0 whatever the outcome.`,
 		Example: `  hotrow explain 'UPDATE shop.sku_stock SET stock = stock - 1 WHERE sku_id = 7 AND stock > 0'

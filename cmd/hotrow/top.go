@@ -24,8 +24,8 @@ func topCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "top",
 		Short: "Show the hottest rows of a running hotrow, ruled or not",
-		Long: `Shows the most updated rows, with their rate, mean latency, the share that was
-merged and the main reason for not merging. Figures are estimated from a sample.
+		Long: `Shows the most updated rows, with their rate, mean latency, the shares that were
+merged and grouped, and the main reason for the rest. Figures are estimated from a sample.
 On a terminal it refreshes until Ctrl-C; otherwise it prints once.`,
 		Example: `  hotrow top
   hotrow top --admin 10.0.0.5:9307 --rows 5
@@ -105,10 +105,10 @@ func renderTop(top admin.Top, previous *admin.ServerStatus) string {
 		return out.String() + "No update of a single row has been seen yet.\n"
 	}
 	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprintln(table, "TABLE\tROW\tUPDATES/S\tLATENCY\tMERGED\tTOTAL\tWHY NOT MERGED")
+	_, _ = fmt.Fprintln(table, "TABLE\tROW\tUPDATES/S\tLATENCY\tMERGED\tGROUPED\tTOTAL\tWHY NOT MERGED")
 	for _, row := range top.Rows {
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%.0f\t%.1fms\t%.0f%%\t%d\t%s\n", hotspot.Printable(row.Schema+"."+row.Table), row.Key,
-			row.Rate, 1000*row.LatencySeconds, 100*row.MergedRatio, row.Updates, cmp.Or(row.Reason, "-"))
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%.0f\t%.1fms\t%.0f%%\t%.0f%%\t%d\t%s\n", hotspot.Printable(row.Schema+"."+row.Table), row.Key,
+			row.Rate, 1000*row.LatencySeconds, 100*row.MergedRatio, 100*row.GroupedRatio, row.Updates, cmp.Or(row.Reason, "-"))
 	}
 	_ = table.Flush() // into memory
 	return out.String()

@@ -136,12 +136,20 @@ func (r *Report) table(conn *backend.Conn, rule *rules.Rule) {
 	}
 	if err != nil {
 		r.add(Problem, "%v", err)
-	} else if reason := rewrite.TableObstacle(rule, table); reason != "" {
-		r.add(Problem, "%v", rule.At.Errorf("an update of %q would be forwarded (%s): %s", rule.Name(), reason, reason.Explain()))
-	} else if reason := rewrite.BucketObstacle(rule, table); reason != "" && rule.Buckets > 0 {
-		r.add(Problem, "%v", rule.At.Errorf("rows of %q cannot be split (%s): %s", rule.Name(), reason, reason.Explain()))
-	} else {
-		r.add(OK, "%s: updates of %q can merge by %s", rule.Name(), rule.Columns, keyNames(table))
+		return
+	}
+	unsummed := rewrite.TableObstacle(rule, table)
+	switch unsplit := rewrite.BucketObstacle(rule, table); {
+	case rewrite.GroupObstacle(table) != "", unsummed != "" && rule.OptsIn():
+		r.add(Problem, "%v", rule.At.Errorf("an update of %q would be forwarded (%s): %s", rule.Name(), unsummed, unsummed.Explain()))
+	case unsplit != "" && rule.Buckets > 0:
+		r.add(Problem, "%v", rule.At.Errorf("rows of %q cannot be split (%s): %s", rule.Name(), unsplit, unsplit.Explain()))
+	case rule.Columns == nil:
+		r.add(OK, "%s: writes of a row can be grouped; nothing is summed", rule.Name())
+	case unsummed != "":
+		r.add(Warning, "%s: writes of a row can be grouped, but not summed (%s): %s", rule.Name(), unsummed, unsummed.Explain())
+	default:
+		r.add(OK, "%s: updates of %q can merge by %s, and other writes of a row can be grouped", rule.Name(), rule.Columns, keyNames(table))
 	}
 }
 

@@ -17,6 +17,7 @@ import (
 // The outcomes, named as in hotrow_statements_total.
 const (
 	Merged    = "merged"
+	Grouped   = "grouped"
 	Queued    = "queued"
 	Forwarded = "forwarded"
 )
@@ -39,6 +40,7 @@ type Explanation struct {
 	Notes   []string `json:"notes,omitempty"`
 
 	whyNotEarly, whyNotBucket string
+	whyNotGrouped             rewrite.Reason
 }
 
 // Explain plans a request against the live schema. It logs in only if a rule names the table.
@@ -107,6 +109,7 @@ func (e *Explanation) plan(conn *backend.Conn, request Request, rule *rules.Rule
 	}
 	if placeholders > 0 && len(request.Params) == 0 {
 		e.refuse(plan.Obstacle())
+		e.group(plan.Grouping().Obstacle)
 		e.Notes = append(e.Notes, "This is for the statement's shape. Give a value for each ? after it to see the rest.")
 		return nil
 	}
@@ -122,6 +125,8 @@ func (e *Explanation) plan(conn *backend.Conn, request Request, rule *rules.Rule
 	reason := plan.Bind(&update, bound.Values, settings)
 	if e.Row = string(update.Where); reason != "" {
 		e.refuse(reason)
+		_, obstacle := plan.AppendLocks(nil, &update)
+		e.group(obstacle)
 		return nil
 	}
 	e.whyNotEarly = new(rewrite.Early).Bind(&update)
@@ -139,6 +144,13 @@ func (e *Explanation) refuse(reason rewrite.Reason) {
 	e.Outcome, e.Reason, e.Why = Forwarded, string(reason), reason.Explain()
 	if e.Row != "" {
 		e.Outcome = Queued
+	}
+}
+
+// group is for a statement that may not be summed.
+func (e *Explanation) group(obstacle rewrite.Reason) {
+	if e.whyNotGrouped = obstacle; obstacle == "" && e.Outcome != Merged {
+		e.Outcome = Grouped
 	}
 }
 

@@ -8,7 +8,16 @@ import (
 
 // addSettings says what the rule's settings mean for the statement.
 func (e *Explanation) addSettings(rule *rules.Rule) {
+	if rule.Columns == nil && e.Outcome == Grouped {
+		e.Reason, e.Why = "no_counter", "the rule has no columns, so nothing is summed"
+	} else if rule.Columns == nil && e.whyNotGrouped != "" {
+		e.Reason, e.Why = string(e.whyNotGrouped), e.whyNotGrouped.Explain()
+	} else if e.whyNotGrouped != "" && e.Outcome != Merged && string(e.whyNotGrouped) != e.Reason {
+		e.Notes = append(e.Notes, fmt.Sprintf("It cannot be grouped either (%s): %s.", e.whyNotGrouped, e.whyNotGrouped.Explain()))
+	}
 	switch {
+	case rule.Observe && e.Outcome == Grouped:
+		e.Outcome, e.Reason, e.Why = Forwarded, "observe", "the rule has mode: observe; without that it would be grouped"
 	case rule.Observe && e.Outcome == Merged:
 		e.Outcome, e.Reason, e.Why = Forwarded, "observe", "the rule has mode: observe; without that it would be merged"
 		e.Notes = append(e.Notes, e.ackNote(rule), e.transactionNote(rule))
@@ -17,6 +26,10 @@ func (e *Explanation) addSettings(rule *rules.Rule) {
 	case e.Outcome == Merged:
 		e.Notes = append(e.Notes, e.ackNote(rule), e.transactionNote(rule))
 	default:
+		if e.Outcome == Grouped {
+			e.Notes = append(e.Notes, "On a busy row it runs as sent, in one transaction with others that lock the same rows. "+
+				"On an idle row, or inside a transaction, it is forwarded.")
+		}
 		if e.Outcome == Queued {
 			e.Notes = append(e.Notes, "It waits its turn for the row in hotrow, then runs unchanged on the client's connection.")
 		}

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	outcomeGrouped session.Outcome = "grouped"
+	reasonOneAtATime rewrite.Reason = "row_concurrency"
 
 	// Why a statement that joined a group ran alone after all.
 	reasonError   rewrite.Reason = "error"
@@ -55,6 +55,8 @@ func (h *handler) Before() (bool, error) {
 	case obstacle != "":
 	case st.Rule.Rule.Observe:
 		obstacle = session.ReasonObserve
+	case h.mode.limits.RowConcurrency == 1:
+		obstacle = reasonOneAtATime
 	case !h.Settings.Current: // they are not asked for while the row is idle
 		obstacle = session.ReasonUncontended
 	case st.Guessed || st.ParsedUnder.Meaning != h.Settings.Meaning:
@@ -101,7 +103,7 @@ func (h *handler) BeforeForward() (bool, error) {
 		h.runsAlone(obstacle)
 		return false, nil
 	}
-	m := &member{Command: h.Command(), Grouping: st.Plan.Grouping(), ending: &h.Ending}
+	m := &member{Command: h.Command(), Grouping: st.Plan.Grouping(), ending: &h.Ending, connection: h.ID}
 	if m.SQL == "" { // a prepared statement has had its own already
 		m.warnings = uint16(warnings)
 	}
@@ -152,7 +154,7 @@ func (h *handler) conclude(m *member) (bool, error) {
 		}
 	}
 	if st.GTID = m.gtid; m.shared {
-		st.Outcome = outcomeGrouped
+		st.Outcome = session.Grouped
 	} else {
 		h.runsAlone(session.ReasonUncontended)
 	}

@@ -2,8 +2,10 @@ package group
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math"
 	"slices"
 	"strconv"
@@ -247,6 +249,13 @@ func (g *group) commit() (gtid string, err error) {
 	}
 	if g.sealed = g.mode.seal(g.host.queue, g.ran()); !g.sealed {
 		return "", errSpoiled
+	}
+	if g.mode.log.Enabled(context.Background(), slog.LevelDebug) { // while it has the row, so the log has groups in their order
+		var connections []uint32
+		for _, m := range g.ran() {
+			connections = append(connections, m.connection)
+		}
+		g.mode.log.Debug("group committing", "connections", connections)
 	}
 	commands := [][]byte{g.query("COMMIT AND NO CHAIN NO RELEASE")}
 	if g.commitSent = true; g.MariaDB {

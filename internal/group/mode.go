@@ -41,7 +41,7 @@ const (
 // Start starts the mode, which is on for every rule.
 func Start(_ context.Context, env session.Env) (session.Mode, error) {
 	add, pool := promauto.With(env.Metrics.Registry), env.Pool.Annex(checkConnections)
-	return &mode{
+	m := &mode{
 		queues: queues{limits: env.Config.Limits, byKey: map[key]*queue{}}, log: env.Log, close: pool.CloseIdle,
 		isCurrent: func(table *schema.Table, server string) (current bool) {
 			err := pool.Do(func(conn *backend.Conn) error {
@@ -62,7 +62,9 @@ func Start(_ context.Context, env session.Env) (session.Mode, error) {
 		sizes: add.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "hotrow_group_statements", Help: "Statements in each committed group.", Buckets: prometheus.ExponentialBuckets(1, 2, 9),
 		}, []string{"rule"}),
-	}, nil
+	}
+	add.NewGaugeFunc(prometheus.GaugeOpts{Name: "hotrow_group_waiting_statements", Help: "Statements that wait for a group."}, m.countWaiting)
+	return m, nil
 }
 
 func (m *mode) Prepare(next []*session.Rule) (func(bool), error) {

@@ -40,8 +40,9 @@ const (
 type member struct {
 	session.Command
 	*rewrite.Grouping
-	warnings uint16 // that come of its text alone
-	ending   *atomic.Bool
+	warnings   uint16 // that come of its text alone
+	ending     *atomic.Bool
+	connection uint32
 
 	queue *queue
 	state state
@@ -110,7 +111,7 @@ func (all *queues) maxLone() int {
 	if all.saving < 0 {
 		return all.limits.RowConcurrency
 	}
-	return min(fewestLone, all.limits.RowConcurrency)
+	return fewestLone
 }
 
 // goAlone returns nil if the row is busy. Otherwise finish must follow.
@@ -233,4 +234,13 @@ func (all *queues) finish(q *queue, size int, saving time.Duration) {
 		q.hotUntil = time.Now().Add(hotFor)
 	}
 	all.advance(q)
+}
+
+func (all *queues) countWaiting() (count float64) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	for _, q := range all.byKey {
+		count += float64(len(q.waiting))
+	}
+	return count
 }

@@ -11,8 +11,9 @@ import (
 // description is what a shape says about its row, read without the table's definition.
 // It is a guess: nothing that is merged depends on it.
 type description struct {
-	key      []keyPart
-	counters []string // the columns that it adds to
+	key        []keyPart
+	wholeTable bool     // it has no WHERE
+	counters   []string // the columns that it adds to
 }
 
 // keyPart is a column that a statement equates with one of its values.
@@ -39,20 +40,21 @@ func describe(shape []byte) description {
 			slots++
 		}
 	}
+	var d description
 	var assignments tokens
 	var candidates []keyPart
 	if len(all) > 0 && all[0].Is("UPDATE") {
 		_, rest := all.cut("SET")
 		assignments, rest = rest.cut("WHERE")
 		where, _ := rest.cut("ORDER", "LIMIT")
-		candidates = equalities(where, 0)
+		candidates, d.wholeTable = equalities(where, 0), rest == nil && assignments != nil
 	} else {
 		insert, rest := all.cut("DUPLICATE")
 		if _, assignments = rest.cut("UPDATE"); assignments != nil {
 			candidates = insertedValues(insert)
 		}
 	}
-	var d description
+	named := slices.Clone(candidates)
 	for _, assignment := range assignments.split(",") {
 		target, sum := assignment.cut("=")
 		column := target.column()
@@ -61,6 +63,9 @@ func describe(shape []byte) description {
 		if sum.addsTo(column) {
 			d.counters = append(d.counters, column)
 		}
+	}
+	if len(candidates) == 0 && len(all) > 0 && all[0].Is("UPDATE") { // an ORM may write the key too
+		candidates = named
 	}
 	slices.SortStableFunc(candidates, func(a, b keyPart) int { return strings.Compare(a.column, b.column) })
 	d.key = slices.CompactFunc(candidates, func(a, b keyPart) bool { return a.column == b.column })

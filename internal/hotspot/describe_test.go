@@ -34,7 +34,7 @@ var described = []struct{ sql, key, counters string }{
 	{"INSERT INTO h (page, n) VALUES ('/', 1)", "", ""},
 	{"UPDATE t SET n = n + 1 WHERE id = 1 OR id = 2", "", ""},
 	{"UPDATE t SET n = n + 1 WHERE id IN (1, 2) AND n <= 4 AND m != 3", "", ""},
-	{"UPDATE t SET n = n + 1", "", ""},
+	{"UPDATE t SET n = n + 1", "(every row)", "n"},
 }
 
 func TestRowsAndCountersAreReadFromText(t *testing.T) {

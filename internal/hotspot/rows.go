@@ -19,6 +19,7 @@ type Row struct {
 	Rate           float64 `json:"updates_per_second"`
 	LatencySeconds float64 `json:"mean_latency_seconds"`
 	MergedRatio    float64 `json:"merged_ratio"`
+	GroupedRatio   float64 `json:"grouped_ratio"`
 	Reason         string  `json:"main_reason"`
 
 	// Since the row was first seen.
@@ -41,6 +42,7 @@ func (t *Tracker) Rows(now time.Time) []Row {
 			Rate:           math.Round(10*r.recent.updates/max(t.span+seconds, 0.5)) / 10,
 			LatencySeconds: r.recent.seconds / r.recent.updates,
 			MergedRatio:    r.recent.merged / r.recent.updates,
+			GroupedRatio:   r.recent.grouped / r.recent.updates,
 			Reason:         r.recent.mainReason(),
 			PeakRate:       math.Round(r.peakWith(seconds)),
 			Updates:        r.total[Autocommit] + r.total[Alone] + r.total[WithOthers],

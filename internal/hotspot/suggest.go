@@ -73,30 +73,32 @@ func Suggest(rows []Row, minRate float64, current []rules.Rule, load func(schema
 	return suggestions
 }
 
+// chooseColumns leaves a table without columns if its hot statements can only be grouped.
 func (s *Suggestion) chooseColumns(rows []Row, table *schema.Table) {
-	obstacle := "its updates add to no column"
+	s.Columns = []string{}
+	var obstacle rewrite.Reason
+	helps := false
 	for _, r := range rows {
-		if reason := r.obstacle(table); reason != "" {
-			obstacle = "its statement would be forwarded: " + reason.Explain()
-			continue
-		}
+		unsummed, ungrouped := r.obstacles(table)
+		helps, obstacle = helps || unsummed == "" || ungrouped == "", cmp.Or(obstacle, ungrouped)
 		for _, column := range r.Counters {
-			if !containsName(s.Columns, column) {
+			if unsummed == "" && !containsName(s.Columns, column) {
 				s.Columns = append(s.Columns, column)
 			}
 		}
 	}
-	if s.Columns == nil {
-		s.Obstacle = obstacle
+	if !helps {
+		s.Obstacle = "its statement would be forwarded: " + obstacle.Explain()
 	}
 }
 
-func (r *Row) obstacle(table *schema.Table) rewrite.Reason {
+func (r *Row) obstacles(table *schema.Table) (unsummed, ungrouped rewrite.Reason) {
 	if table == nil || r.shape == "" {
-		return ""
+		return "", ""
 	}
 	template := rewrite.Template{Shape: r.shape}
-	return template.Plan(&rules.Rule{Schema: r.Schema, Table: r.Table, Columns: r.Counters}, table).Obstacle()
+	plan := template.Plan(&rules.Rule{Schema: r.Schema, Table: r.Table, Columns: r.Counters}, table)
+	return plan.Obstacle(), plan.Grouping().Obstacle
 }
 
 // compare notes what the current rule, if any, leaves unmerged.
@@ -112,6 +114,12 @@ func (s *Suggestion) compare(rows []Row, current []rules.Rule) {
 	var updates, alone, withOthers float64
 	for _, r := range rows {
 		updates, alone, withOthers = updates+float64(r.Updates), alone+float64(r.Alone), withOthers+float64(r.WithOthers)
+	}
+	if len(s.Columns) == 0 {
+		if alone+withOthers > (1-notableShare)*updates && !s.Ruled {
+			s.Obstacle = "its updates are inside transactions, and add to no column"
+		}
+		return
 	}
 	if share := alone / updates; share >= notableShare && !rule.MergeTransactions {
 		s.Options = append(s.Options, Option{"transactions: merge", fmt.Sprintf("%.0f%% of the updates are alone in a transaction", 100*share)})

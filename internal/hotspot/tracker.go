@@ -3,6 +3,7 @@
 package hotspot
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"math/rand/v2"
@@ -41,7 +42,8 @@ type Sample struct {
 	Schema, Table string
 	Statement     *rewrite.Statement
 	Ruled         bool
-	Merged        bool   // or bucketed
+	Merged        bool // or bucketed
+	Grouped       bool
 	Reason        string // for not merging
 	Transaction   Transaction
 	Latency       time.Duration
@@ -67,7 +69,7 @@ type rowID struct {
 type row struct {
 	key      string
 	counters []string
-	shape    string // of the latest statement that added to a counter
+	shape    string // of the latest statement that added to a counter, or with none the latest of all
 	ruled    bool
 
 	score, peak float64
@@ -78,8 +80,8 @@ type row struct {
 
 // tally sums weights, and forgets them gradually.
 type tally struct {
-	updates, merged, seconds float64
-	reasons                  map[string]float64 // bounded, since reasons are constants
+	updates, merged, grouped, seconds float64
+	reasons                           map[string]float64 // bounded, since reasons are constants
 }
 
 // NewTracker returns an empty Tracker, to be Run.
@@ -114,12 +116,12 @@ type Observation struct {
 // Observe copies what matters of a sample's statement. It returns nil if that names no one row.
 func Observe(s Sample) *Observation {
 	d := describe(s.Statement.Shape)
-	if len(d.key) == 0 || len(s.Schema) > maxNameBytes || len(s.Table) > maxNameBytes {
+	if len(d.key) == 0 && !d.wholeTable || len(s.Schema) > maxNameBytes || len(s.Table) > maxNameBytes {
 		return nil
 	}
 	o := &Observation{Sample: s, id: rowID{schema: s.Schema, table: s.Table}, counters: d.counters, shape: string(s.Statement.Shape)}
 	o.key, o.id.key = rowKey(d.key, s.Statement.Values)
-	o.Statement = nil
+	o.Statement, o.key = nil, cmp.Or(o.key, "(every row)")
 	return o
 }
 
@@ -135,6 +137,9 @@ func (t *Tracker) Record(o *Observation) {
 		r = &row{key: o.key, recent: tally{reasons: map[string]float64{}}}
 		t.rows[o.id] = r
 	}
+	if len(r.counters) == 0 {
+		r.shape = o.shape
+	}
 	for _, column := range o.counters {
 		if r.shape = o.shape; len(r.counters) < maxCounters && !slices.Contains(r.counters, column) {
 			r.counters = append(r.counters, column)
@@ -148,9 +153,12 @@ func (t *Tracker) Record(o *Observation) {
 	r.tick.updates += o.Weight
 	r.recent.updates += weight
 	r.recent.seconds += weight * o.Latency.Seconds()
-	if o.Merged {
+	switch {
+	case o.Merged:
 		r.recent.merged += weight
-	} else {
+	case o.Grouped:
+		r.recent.grouped += weight
+	default:
 		r.recent.reasons[o.Reason] += weight
 	}
 }
@@ -212,7 +220,8 @@ func (t *tally) decay() {
 	if t.updates < 1e-3 {
 		return
 	}
-	t.updates, t.merged, t.seconds = t.updates*recentDecay, t.merged*recentDecay, t.seconds*recentDecay
+	t.updates, t.seconds = t.updates*recentDecay, t.seconds*recentDecay
+	t.merged, t.grouped = t.merged*recentDecay, t.grouped*recentDecay
 	for reason := range t.reasons {
 		t.reasons[reason] *= recentDecay
 	}

@@ -32,8 +32,11 @@ func YAML(suggestions []Suggestion) string {
 			if s.Unverified != "" {
 				rules.WriteString("  # hotrow's account cannot inspect this table yet; `hotrow check` lists the grants.\n")
 			}
-			fmt.Fprintf(&rules, "  - table: %s\n    columns: %s\n%s",
-				yamlText(ruleName(s.Schema)+"."+ruleName(s.Table)), yamlList(s.Columns), yamlOptions("    # ", s.Options))
+			columns := "# No columns: nothing can be summed, so writes of a row share commits as they are."
+			if len(s.Columns) > 0 {
+				columns = "columns: " + yamlList(s.Columns)
+			}
+			fmt.Fprintf(&rules, "  - table: %s\n    %s\n%s", yamlText(ruleName(s.Schema)+"."+ruleName(s.Table)), columns, yamlOptions("    # ", s.Options))
 		}
 	}
 	if rules.Len() == 0 {

@@ -134,7 +134,7 @@ func TestErrorsNameLineAndFix(t *testing.T) {
 		{head + "tls: {cert: c}", ":4: tls needs both cert and key"},
 		{head + "limits: {connections: 0}", `:4: connections is "0"; use a whole number from 1`},
 		{head + "rules:\n  - table: b", `:5: table is "b"; write it as SCHEMA.TABLE`},
-		{head + "rules:\n  - table: a.b", `:5: the rule for "a.b" has no columns`},
+		{head + "rules:\n  - table: a.b\n    buckets: 4", `:5: the rule for "a.b" has no columns`},
 		{head + "rules:\n  - columns: [n]", ":5: this rule has no table"},
 		{head + "rules:\n  - {table: a.b, columns: [n, N]}", `:5: column "N" is listed twice`},
 		{head + "rules:\n  - {table: \"a.\\e[2J\", columns: n}", `:5: the name "\x1b[2J" has a control character`},

@@ -71,6 +71,7 @@ type Deferred interface {
 
 // State is what hotrow knows of a connection.
 type State struct {
+	ID           uint32 // the server's for it
 	MariaDB      bool
 	Capabilities wire.Capabilities
 	Ending       atomic.Bool // set before the client can learn that its connection has failed

@@ -46,6 +46,7 @@ const (
 	Forwarded Outcome = "forwarded"
 	Queued    Outcome = "queued"
 	Merged    Outcome = "merged"
+	Grouped   Outcome = "grouped"
 	// Uncounted is for an update that is counted when it runs, and for the words around it.
 	Uncounted Outcome = ""
 )

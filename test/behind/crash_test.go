@@ -12,18 +12,22 @@ import (
 	"github.com/hotrow/hotrow/test/harness"
 )
 
-const crashRows = 3
+const (
+	crashRows = 3
+	inGroups  = "groups" // in place of an ack: a rule without columns
+)
 
 // tally is what the clients were told about one row.
 type tally struct{ acknowledged, unanswered atomic.Int64 }
 
 // campaign loads each row with increments while something is killed again and again.
 type campaign struct {
-	t      *testing.T
-	env    *harness.Env
-	proxy  *harness.Proxy
-	random *rand.Rand
-	stored [crashRows]int64
+	t       *testing.T
+	env     *harness.Env
+	proxy   *harness.Proxy
+	outcome string
+	random  *rand.Rand
+	stored  [crashRows]int64
 
 	acknowledged, unanswered int64
 }
@@ -38,7 +42,11 @@ func rounds(few, full int) int {
 
 func newCampaign(t *testing.T, env *harness.Env, ack string) *campaign {
 	c := &campaign{t: t, env: env, random: rand.New(rand.NewPCG(5, 5))}
-	c.proxy = env.Serve(rule("likes", "cnt", ack, "flush: {interval: 7ms, max_rows: 2}"))
+	if ack == inGroups {
+		c.proxy, c.outcome = env.Serve("- {table: $db.likes, flush: {interval: 1ms}}"), "grouped"
+	} else {
+		c.proxy, c.outcome = env.Serve(rule("likes", "cnt", ack, "flush: {interval: 7ms, max_rows: 2}")), "merged"
+	}
 	t.Cleanup(func() { t.Logf("%d acknowledged, %d unanswered", c.acknowledged, c.unanswered) })
 	return c
 }
@@ -61,8 +69,8 @@ func (c *campaign) round(kill, restart func()) {
 			}
 		})
 	}
-	merged := c.proxy.Statements("merged")
-	harness.Eventually(c.t, "updates are merged", func() bool { return c.proxy.Statements("merged") > merged+clients })
+	merged := c.proxy.Statements(c.outcome)
+	harness.Eventually(c.t, "updates are merged", func() bool { return c.proxy.Statements(c.outcome) > merged+clients })
 	// Some rounds outlast a reclaiming of journal space and positions.
 	time.Sleep(time.Duration(c.random.IntN([]int{30, 150, 150, 1500}[c.random.IntN(4)])) * time.Millisecond)
 	kill()
@@ -84,7 +92,7 @@ func (c *campaign) round(kill, restart func()) {
 }
 
 func TestKillingHotrowLosesAndRepeatsNothing(t *testing.T) {
-	for _, ack := range []string{"journal", "commit"} {
+	for _, ack := range []string{"journal", "commit", inGroups} {
 		t.Run(ack, func(t *testing.T) {
 			t.Parallel()
 			c := newCampaign(t, harness.New(t, likesTable, likesRows), ack)
@@ -105,7 +113,7 @@ func TestKillingHotrowLosesAndRepeatsNothing(t *testing.T) {
 func TestKillingTheServerLosesAndRepeatsNothing(t *testing.T) {
 	t.Parallel()
 	server := harness.StartServer(t)
-	for _, ack := range []string{"journal", "memory", "commit"}[:rounds(1, 3)] {
+	for _, ack := range []string{"journal", inGroups, "memory", "commit"}[:rounds(2, 4)] {
 		t.Run(ack, func(t *testing.T) {
 			c := newCampaign(t, harness.NewOn(t, server, likesTable, likesRows), ack)
 			for range rounds(1, 20) {

@@ -122,7 +122,7 @@ func (r *round) readOrder(t *testing.T, log string, sessions []*session, total *
 		harness.Must(t, json.Unmarshal([]byte(line), &entry))
 		if entry.Msg == "statement passed" {
 			entry.Connections = []uint32{entry.Connection}
-		} else if entry.Msg != "batch applied" {
+		} else if entry.Msg != "batch applied" && entry.Msg != "group committing" {
 			continue
 		}
 		if len(entry.Connections) > 1 {

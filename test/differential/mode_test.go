@@ -18,6 +18,7 @@ type mode struct {
 
 var modes = []mode{
 	{"commit", []*trait{ackCommit}},
+	{"group", []*trait{noColumns}},
 	{"journal", []*trait{ackJournal}},
 	{"memory", []*trait{ackMemory}},
 	{"merge", []*trait{ackCommit, mergedTransactions}},
@@ -47,6 +48,7 @@ const (
 
 var (
 	ackCommit  = &trait{"ack: commit", loneUpdate, merged, nil}
+	noColumns  = &trait{"mode: merge", loneUpdate, grouped, nil}
 	ackJournal = &trait{"ack: journal", loneUpdate, answeredEarly, writeBehindDepartures}
 	ackMemory  = &trait{"ack: memory", loneUpdate, answeredEarly, writeBehindDepartures}
 
@@ -55,6 +57,7 @@ var (
 )
 
 func merged(p *harness.Proxy) int64   { return p.Statements("merged") }
+func grouped(p *harness.Proxy) int64  { return p.Statements("grouped") }
 func bucketed(p *harness.Proxy) int64 { return p.Statements("bucketed") }
 
 func answeredEarly(p *harness.Proxy) int64 {
@@ -70,6 +73,9 @@ func (m mode) writesBehind() bool { return m.has(ackJournal) || m.has(ackMemory)
 
 func (m mode) rule(table, columns, interval string) string {
 	var settings []string
+	if m.has(noColumns) {
+		columns = ""
+	}
 	for _, t := range m.traits {
 		settings = append(settings, t.setting)
 	}

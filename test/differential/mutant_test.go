@@ -49,6 +49,18 @@ var mutants = []mutant{
 		"Linearizable/^commit$", wrongHistory,
 	},
 	{
+		"member keeps the host's insert id", "internal/group/handler.go", `case m.insertID != "":`, `case m.insertID == "never":`,
+		"Groups", wrongReply,
+	},
+	{
+		"clients with other settings share", "internal/group/handler.go", "append(h.peers, h.Settings.Meaning[:]...)", "h.peers",
+		"Groups", " differ",
+	},
+	{
+		"group rolls back and answers", "internal/group/host.go", `g.query("COMMIT AND NO CHAIN NO RELEASE")`, "g.query(session.RollbackSQL)",
+		"Linearizable/^group$", wrongHistory,
+	},
+	{
 		"snapshot sees later changes", "internal/behind/view.go", "return l.last < v.at && (", "return (",
 		"Transactions/^journal$", wrongReply,
 	},

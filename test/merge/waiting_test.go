@@ -113,7 +113,7 @@ func TestUnmergeableUpdatesQueueInHotrow(t *testing.T) {
 	})
 	release, outcomes := lockRow(env, 1), make(chan outcome)
 	for _, conn := range proxy.Conns(clients) {
-		go func() { outcomes <- <-start(conn, "UPDATE likes SET cnt = LAST_INSERT_ID(cnt + 1) WHERE id = 1") }()
+		go func() { outcomes <- <-start(conn, "UPDATE likes SET cnt = cnt + 1 + 0 * CONNECTION_ID() WHERE id = 1") }()
 	}
 	for range clients - concurrency - queue {
 		harness.Equal(t, "error beyond the queue", harness.ErrorCode((<-outcomes).err), 1213)
