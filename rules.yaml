@@ -12,8 +12,10 @@ backend:
 # With no rules hotrow is a plain relay, and `hotrow suggest` prints rules for the traffic it sees.
 rules:
   - table: shop.sku_stock       # key columns come from the table's primary and unique keys
-    columns: [stock, sold]      # the counters
+    columns: [stock, sold]      # the counters, which are summed
     # mode: observe             # a dry run: forward everything, count what would have merged
+
+  # - table: shop.api_tokens    # no counters: writes of a hot row share commits as they are
 
   # The settings below each give something up. Read docs/modes.md before using one.
   #

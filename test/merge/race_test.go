@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/hotrow/hotrow/test/harness"
 )
@@ -53,7 +54,16 @@ func (r *race) mustMerge(t *testing.T, sql string, args ...any) {
 
 func (r *race) mustForward(t *testing.T, reason, sql string) {
 	t.Helper()
-	before := r.proxy.NotMerged(reason)
+	unsummed := func() int64 { return r.proxy.NotMerged(reason) + r.proxy.Statements("grouped") }
+	before := unsummed()
 	harness.Equal(t, "merged of "+sql, r.run(t, sql), 0)
-	harness.Equal(t, "reason "+reason+" for "+sql, r.proxy.NotMerged(reason)-before, racers)
+	harness.Equal(t, "grouped, or reason "+reason+" for "+sql, unsummed()-before, racers)
+	// A lone statement is never grouped, so it shows the reason.
+	r.env.Admin.MustExec(r.reset)
+	harness.Eventually(t, "reason "+reason+" for "+sql, func() bool {
+		time.Sleep(25 * time.Millisecond)
+		before = r.proxy.NotMerged(reason)
+		answer(t, r.proxied[0], r.env.Expand(sql))
+		return r.proxy.NotMerged(reason) > before
+	})
 }

@@ -25,13 +25,21 @@ func TestCheckNamesEachProblem(t *testing.T) {
 		"$db.likes, columns: [n]":                   `has no column "n"`,
 		"$db.likes, columns: [cnt], keys: [[1, 2]]": "fit no unique key",
 		"$db.likes, columns: [cnt], ack: fast":      "use one of commit, journal, memory",
-		"$db.keyless, columns: [n]":                 "no usable key",
-		"$db.floats, columns: [n]":                  "column_type",
+		"$db.keyless, columns: [n], ack: memory":    "no usable key",
+		"$db.floats, columns: [n], buckets: 4":      "column_type",
 		"$db.myisam, columns: [n]":                  "InnoDB",
 		"$db.watched, columns: [n]":                 "trigger",
 	} {
 		p.SetRules("- {table: " + rule + "}")
 		run(t, p, []string{"check"}, 1, "rules.yaml:11: ", want)
+	}
+	for rule, want := range map[string]string{
+		"$db.keyless":               "can be grouped; nothing is summed",
+		"$db.keyless, columns: [n]": "can be grouped, but not summed",
+		"$db.floats, columns: [n]":  "can be grouped, but not summed (column_type)",
+	} {
+		p.SetRules("- {table: " + rule + "}")
+		run(t, p, []string{"check"}, 0, want)
 	}
 }
 

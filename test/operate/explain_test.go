@@ -46,9 +46,10 @@ func TestExplainAgreesWithTheProxy(t *testing.T) {
 	for sql, want := range map[string]string{
 		like: "merged",
 		"INSERT INTO likes (id, cnt) VALUES (1, 1) ON DUPLICATE KEY UPDATE cnt = cnt + 1": "merged",
-		"UPDATE likes SET cnt = cnt * 2 WHERE id = 1":                                     "queued not_additive",
-		"UPDATE likes SET title = 'x' WHERE id = 1":                                       "queued no_counter",
-		"UPDATE likes SET cnt = cnt + 0.5 WHERE id = 1":                                   "queued rounding",
+		"UPDATE likes SET cnt = cnt * 2 WHERE id = 1":                                     "grouped not_additive",
+		"UPDATE likes SET title = 'x' WHERE id = 1":                                       "grouped no_counter",
+		"UPDATE likes SET cnt = cnt + 0.5 WHERE id = 1":                                   "grouped rounding",
+		"UPDATE likes SET cnt = cnt + CONNECTION_ID() WHERE id = 1":                       "queued not_additive",
 		"UPDATE likes SET cnt = cnt + 1 WHERE id > 0":                                     "forwarded not_one_row",
 		"UPDATE likes SET cnt = cnt + 1 WHERE id = 2":                                     "forwarded key_not_listed",
 		"UPDATE /*+ NO_ICP(likes) */ likes SET cnt = cnt + 1 WHERE id = 1":                "forwarded hint",
