@@ -9,13 +9,13 @@ import (
 	"github.com/hotrow/hotrow/internal/schema"
 )
 
-func locksOf(line string) (string, *Grouping) {
+func locksOf(line string) string {
 	u, reason := bindLine(line)
 	if u.plan == nil {
-		return string(reason), &Grouping{}
+		return string(reason)
 	}
 	locks, obstacle := u.plan.AppendLocks(nil, u)
-	return cmp.Or(string(obstacle), "locks "+string(locks)), u.plan.Grouping()
+	return cmp.Or(string(obstacle), "locks "+string(locks))
 }
 
 func TestWhatCanBeGrouped(t *testing.T) {
@@ -39,7 +39,7 @@ func TestWhatCanBeGrouped(t *testing.T) {
 		"UPDATE heap SET n = 1":                                                                    "engine",
 		"UPDATE listed SET n = 1 WHERE id = 9":                                                     "key_not_listed",
 	} {
-		if got, _ := locksOf(sql); !strings.HasPrefix(got, cmp.Or(want, "locks ")) {
+		if got := locksOf(sql); !strings.HasPrefix(got, cmp.Or(want, "locks ")) {
 			t.Errorf("%s: got %q, want %q", sql, got, want)
 		}
 	}
@@ -56,8 +56,8 @@ func TestWhichStatementsLockTheSameRows(t *testing.T) {
 		{"UPDATE likes SET n = 1", "UPDATE likes SET n = 2"}:                                                                             true,
 		{"INSERT tags VALUES (1, 'a', 1) ON DUPLICATE KEY UPDATE n = 1", "INSERT tags VALUES (2, 'a', 5) ON DUPLICATE KEY UPDATE n = 2"}: true,
 	} {
-		first, _ := locksOf(pair[0])
-		if second, _ := locksOf(pair[1]); (first == second) != same || !strings.HasPrefix(first, "locks") {
+		first := locksOf(pair[0])
+		if second := locksOf(pair[1]); (first == second) != same || !strings.HasPrefix(first, "locks") {
 			t.Errorf("%q lock %q and %q", pair, first, second)
 		}
 	}

@@ -16,7 +16,8 @@ func appendKey(dst []byte, key []columnValue, values []value.Value, client schem
 		if i > 0 {
 			dst = append(dst, " AND "...)
 		}
-		column, a, ok := key[i].column, key[i].in(values), false
+		column, a := key[i].column, key[i].in(values)
+		var ok bool
 		dst, ok = appendLiteral(append(append(dst, column.Quoted...), '='), column, a, client)
 		if !ok || column.IsTemporal() && secondDigits(a.Data) > column.Scale {
 			return dst[:0]

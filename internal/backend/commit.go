@@ -3,6 +3,7 @@ package backend
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -17,7 +18,7 @@ const certificationFailed = 3101 // Group Replication rolled the transaction bac
 // Commit runs the last statements of a transaction and commits it, in one round trip.
 // After any error but ErrCommitUnknown, the transaction is rolled back.
 func (c *Conn) Commit(statements ...string) error {
-	all := append(statements[:len(statements):len(statements)], "COMMIT")
+	all := slices.Concat(statements, []string{"COMMIT"})
 	if c.MariaDB {
 		all = append(all, "SELECT @@last_gtid")
 	}

@@ -153,8 +153,7 @@ func (p *Pool) release() {
 func (p *Pool) takeIdle(to *target) (*Conn, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for last := len(p.idle) - 1; last >= 0; last-- {
-		conn := p.idle[last]
+	for last, conn := range slices.Backward(p.idle) {
 		if p.idle = p.idle[:last]; conn.account == to.config {
 			return conn, nil
 		}

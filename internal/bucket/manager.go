@@ -104,14 +104,11 @@ func sleep(ctx context.Context, d time.Duration, signal <-chan struct{}) bool {
 	return ctx.Err() == nil
 }
 
-// await polls a condition that soon comes true, and returns false if it has not within limit.
-func await(limit time.Duration, condition func() bool) bool {
-	for deadline := time.Now().Add(limit); !condition(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			return false
-		}
+// await polls a condition that soon comes true, for limit at most.
+func await(limit time.Duration, condition func() bool) {
+	for deadline := time.Now().Add(limit); !condition() && time.Now().Before(deadline); {
+		time.Sleep(2 * time.Millisecond)
 	}
-	return true
 }
 
 func nudge(signal chan<- struct{}) {

@@ -8,11 +8,12 @@ import (
 
 // addSettings says what the rule's settings mean for the statement.
 func (e *Explanation) addSettings(rule *rules.Rule) {
-	if rule.Columns == nil && e.Outcome == Grouped {
+	switch {
+	case rule.Columns == nil && e.Outcome == Grouped:
 		e.Reason, e.Why = "no_counter", "the rule has no columns, so nothing is summed"
-	} else if rule.Columns == nil && e.whyNotGrouped != "" {
+	case rule.Columns == nil && e.whyNotGrouped != "":
 		e.Reason, e.Why = string(e.whyNotGrouped), e.whyNotGrouped.Explain()
-	} else if e.whyNotGrouped != "" && e.Outcome != Merged && string(e.whyNotGrouped) != e.Reason {
+	case e.whyNotGrouped != "" && e.Outcome != Merged && string(e.whyNotGrouped) != e.Reason:
 		e.Notes = append(e.Notes, fmt.Sprintf("It cannot be grouped either (%s): %s.", e.whyNotGrouped, e.whyNotGrouped.Explain()))
 	}
 	switch {

@@ -10,8 +10,9 @@ import (
 )
 
 var (
-	// ErrLockTimeout and ErrInterrupted end a Wait.
+	// ErrLockTimeout ends a Wait at its deadline.
 	ErrLockTimeout = mysql.NewDefaultError(mysql.ER_LOCK_WAIT_TIMEOUT)
+	// ErrInterrupted ends it on KILL QUERY.
 	ErrInterrupted = mysql.NewDefaultError(mysql.ER_QUERY_INTERRUPTED)
 	// ErrQueueFull refuses a statement at once.
 	ErrQueueFull = Retryable("Too many statements wait for this row (hotrow's limits.row_queue)")

@@ -122,7 +122,7 @@ func (a *arena) measureOperation(ctx context.Context, s setting, op operation, c
 		return t, err
 	}
 	proxy, err := bench.StartProxy(ctx, bench.ProxyConfig{
-		Binary: a.options.hotrow, Dir: a.server.Dir, Rules: op.rules(target.Schema, mode.Settings),
+		Binary: a.hotrow, Dir: a.server.Dir, Rules: op.rules(target.Schema, mode.Settings),
 		Backend: rules.Backend{Address: target.Address, User: target.User, Password: target.Password},
 	})
 	if err != nil {

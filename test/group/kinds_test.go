@@ -80,7 +80,7 @@ func TestSummedAndGroupedStatementsGoTogether(t *testing.T) {
 func TestEachStatementKeepsItsBinaryLogEvent(t *testing.T) {
 	s := newScene(t)
 	file := s.Admin.Rows("SHOW BINARY LOGS")
-	host, member := s.host(s.proxy.Conn(), bump), s.join(s.proxy.Conn(), bump)
+	host, member := s.host(s.proxy.Conn()), s.join(s.proxy.Conn(), bump)
 	s.unlock()
 	s.expect("host", host, 0)
 	s.expect("member", member, 0)

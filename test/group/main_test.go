@@ -47,10 +47,10 @@ func (s *scene) isRunning(sql string) bool {
 }
 
 // host locks the row, and starts a statement that waits for it in the server.
-func (s *scene) host(conn *harness.Conn, sql string) <-chan error {
+func (s *scene) host(conn *harness.Conn) <-chan error {
 	s.lock()
-	done := conn.Start(sql)
-	harness.Eventually(s.t, "the host's statement", func() bool { return s.isRunning(sql) })
+	done := conn.Start(bump)
+	harness.Eventually(s.t, "the host's statement", func() bool { return s.isRunning(bump) })
 	return done
 }
 

@@ -26,7 +26,7 @@ func TestAnErrorOrAWarningIsItsClientsAlone(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
 			conns := s.proxy.Conns(3)
-			host, odd, last := s.host(conns[0], bump), s.join(conns[1], c.sql), s.join(conns[2], bump)
+			host, odd, last := s.host(conns[0]), s.join(conns[1], c.sql), s.join(conns[2], bump)
 			s.unlock()
 			s.expect("host", host, 0)
 			s.expect("the odd one", odd, c.code)
@@ -45,7 +45,7 @@ func TestTheHostIsLeftAsItWas(t *testing.T) {
 	s := newScene(t)
 	conn, member := s.proxy.Conn(), s.proxy.Conn()
 	conn.MustExec("SET completion_type = 'RELEASE', innodb_lock_wait_timeout = 70, lock_wait_timeout = 80, @x = LAST_INSERT_ID(5)")
-	host := s.host(conn, bump)
+	host := s.host(conn)
 	done := make(chan error, 1)
 	go func() {
 		_, err := member.Try("UPDATE tokens SET n = LAST_INSERT_ID(n + ?) WHERE id = 1", 10)
@@ -74,7 +74,7 @@ func TestClientsThatDifferNeverShare(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
-			host, other := s.host(s.proxy.Conn(), bump), differ(s).Start(stamp)
+			host, other := s.host(s.proxy.Conn()), differ(s).Start(stamp)
 			harness.Eventually(t, "it to run on its own connection", func() bool { return s.isRunning(stamp) })
 			s.unlock()
 			s.expect("host", host, 0)
@@ -103,7 +103,7 @@ func TestOneAccountIsNotOneSetOfPrivileges(t *testing.T) {
 	older := s.proxy.As(account).Conn()
 	s.Admin.MustExec("REVOKE UPDATE ON *.* FROM " + account.User)
 	newer := s.proxy.As(account).Conn()
-	host := s.host(older, bump)
+	host := s.host(older)
 	s.expect("the newer connection", newer.Start(bump), 1143)
 	s.unlock()
 	s.expect("the older one", host, 0)
@@ -114,7 +114,7 @@ func TestEachMemberKeepsItsOwnDeadlineAndKill(t *testing.T) {
 	s := newScene(t)
 	conns := s.proxy.Conns(3)
 	hostID, memberID := conns[0].Text("SELECT CONNECTION_ID()"), conns[1].Text("SELECT CONNECTION_ID()")
-	host, killed, patient := s.host(conns[0], bump), s.join(conns[1], bump), s.join(conns[2], bump)
+	host, killed, patient := s.host(conns[0]), s.join(conns[1], bump), s.join(conns[2], bump)
 	s.expect("the impatient one", s.proxy.Conn("innodb_lock_wait_timeout=1").Start(bump), timedOut)
 	killer := s.proxy.Conn()
 	killer.MustExec("KILL QUERY " + memberID)
@@ -140,7 +140,7 @@ func (s *scene) lockGap() *harness.Conn {
 func TestAMemberThatWaitsForAnotherLockDoesNotHoldUpTheRest(t *testing.T) {
 	s := newScene(t)
 	outsider := s.lockGap()
-	host, second, waiter := s.host(s.proxy.Conn(), bump), s.join(s.proxy.Conn(), bump), s.join(s.proxy.Conn(), moveToGap)
+	host, second, waiter := s.host(s.proxy.Conn()), s.join(s.proxy.Conn(), bump), s.join(s.proxy.Conn(), moveToGap)
 	s.unlock()
 	s.expect("host", host, 0)
 	s.expect("second", second, 0)
@@ -152,7 +152,7 @@ func TestAMemberThatWaitsForAnotherLockDoesNotHoldUpTheRest(t *testing.T) {
 
 func TestNothingIsLostOrRepeatedWhenAGroupIsRolledBack(t *testing.T) {
 	for name, upset := range map[string]func(s *scene, outsider *harness.Conn, hostID string) (hostLost bool){
-		"deadlock": func(s *scene, outsider *harness.Conn, _ string) bool {
+		"deadlock": func(_ *scene, outsider *harness.Conn, _ string) bool {
 			outsider.Text(total + " FOR UPDATE")
 			return false
 		},
@@ -173,7 +173,7 @@ func TestNothingIsLostOrRepeatedWhenAGroupIsRolledBack(t *testing.T) {
 			outsider, conn := s.lockGap(), s.proxy.Conn()
 			outsider.MustExec("INSERT INTO ballast VALUES (1)" + strings.Repeat(",(1)", 50)) // so that the group is the victim
 			hostID := conn.Text("SELECT CONNECTION_ID()")
-			host, second := s.host(conn, bump), s.join(s.proxy.Conn(), bump)
+			host, second := s.host(conn), s.join(s.proxy.Conn(), bump)
 			waiter, last := s.join(s.proxy.Conn(), moveToGap), s.join(s.proxy.Conn(), bump)
 			s.unlock()
 			harness.Eventually(t, "the wait", func() bool { return s.isRunning(moveToGap) })
@@ -198,7 +198,7 @@ func TestATimeoutThatRollsBackCommitsNothingBehindIt(t *testing.T) {
 	env := harness.NewOn(t, harness.StartServer(t, "--innodb-rollback-on-timeout"), createTokens)
 	s := &scene{Env: env, t: t, proxy: env.Serve(rule), locker: env.Direct.Conn()}
 	outsider := s.lockGap()
-	host, waiter := s.host(s.proxy.Conn(), bump), s.join(s.proxy.Conn(), moveToGap)
+	host, waiter := s.host(s.proxy.Conn()), s.join(s.proxy.Conn(), moveToGap)
 	s.unlock()
 	harness.Eventually(t, "a rollback", func() bool { return s.proxy.Metric("hotrow_groups_total", "result=rolled_back") > 0 })
 	outsider.MustExec("COMMIT")
@@ -238,7 +238,7 @@ func TestALinkThatIsCut(t *testing.T) {
 			env := harness.New(t, createTokens)
 			link := env.Link()
 			s := &scene{Env: env, t: t, proxy: env.ServeConfig(harness.Config{Rules: rule, Backend: link.Address}), locker: env.Direct.Conn()}
-			host, member := s.host(s.proxy.Conn(), bump), s.join(s.proxy.Conn(), second)
+			host, member := s.host(s.proxy.Conn()), s.join(s.proxy.Conn(), second)
 			c.cut.User = env.App.User
 			link.Cut(c.cut)
 			s.unlock()
@@ -285,7 +285,7 @@ func TestGroupsAndQueuesAreBounded(t *testing.T) {
 	env := harness.New(t, createTokens)
 	s := &scene{Env: env, t: t, proxy: env.ServeConfig(harness.Config{Rules: rule, Extra: "limits: {row_queue: 20}"}), locker: env.Direct.Conn()}
 	long := bump + " /*" + strings.Repeat("x", 60_000) + "*/"
-	all := []<-chan error{s.host(s.proxy.Conn(), bump)}
+	all := []<-chan error{s.host(s.proxy.Conn())}
 	for range 20 {
 		all = append(all, s.join(s.proxy.Conn(), long))
 	}
