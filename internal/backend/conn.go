@@ -176,7 +176,7 @@ func (c *Conn) Run(statements ...string) ([]Result, error) {
 // prompt sends a command that the server refuses. After a KILL QUERY between two statements,
 // the server has promised another result and sends none; the refusal then ends the wait.
 func (c *Conn) prompt(sent chan<- struct{}) {
-	_, _ = c.client.Conn.Write(wire.AppendPacket(nil, 0, []byte{mysql.COM_SLEEP}))
+	_, _ = c.client.Write(wire.AppendPacket(nil, 0, []byte{mysql.COM_SLEEP}))
 	close(sent)
 }
 
