@@ -22,11 +22,12 @@ import (
 	"github.com/hotrow/hotrow/internal/rules"
 	"github.com/hotrow/hotrow/internal/safely"
 	"github.com/hotrow/hotrow/internal/session"
+	"github.com/hotrow/hotrow/internal/txgroup"
 	"github.com/hotrow/hotrow/proxy"
 )
 
 // modes are asked about each statement in this order.
-var modes = []session.Starter{hold.Start, behind.Start, bucket.Start, group.Start}
+var modes = []session.Starter{txgroup.Start, hold.Start, behind.Start, bucket.Start, group.Start}
 
 // Options are those of Start. Each may be left out.
 type Options struct {

@@ -51,7 +51,7 @@ func (c *connection) Answer(verdict rewrite.Verdict) error {
 // AnswerOK is part of session.Conn.
 func (c *connection) AnswerOK(ok wire.OK) error {
 	st := c.inHand
-	return c.answerOK(st, ok, st.prepared == nil && c.multiStatements && c.hot.scanned.TrailingComment)
+	return c.answerOK(st, ok, st.prepared == nil && c.MultiStatements && c.hot.scanned.TrailingComment)
 }
 
 func (c *connection) affectedRows(st *statement, verdict rewrite.Verdict) uint64 {
@@ -63,6 +63,13 @@ func (c *connection) affectedRows(st *statement, verdict rewrite.Verdict) uint64
 	default:
 		return 0
 	}
+}
+
+// Relay is part of session.Conn.
+func (c *connection) Relay(reply *wire.Transcript) error {
+	c.diagnostics.owed = false
+	c.diagnostics.noteReply(&reply.Response)
+	return c.respond(c.inHand, reply.ErrorCode, reply.Raw)
 }
 
 // AnswerBoundary is part of session.Conn. MySQL reports the state of a transaction that BEGIN

@@ -22,7 +22,7 @@ func (c *connection) command(p wire.Packet) error {
 		if sql, err := wire.QueryText(p.Head, c.Capabilities); err == nil {
 			st.SQL, st.Whole, st.Summary = sql, p.Whole(), sqltext.Classify(sql)
 		}
-		st.WholeText, st.Several = st.Whole, c.multiStatements && (!st.Whole || mayHoldSeveral(st.SQL))
+		st.WholeText, st.Several = st.Whole, c.MultiStatements && (!st.Whole || mayHoldSeveral(st.SQL))
 		return c.runStatement(st)
 	case mysql.COM_STMT_EXECUTE, wire.ComBulkExecute:
 		return c.execute(p)
@@ -77,7 +77,7 @@ func (c *connection) otherCommand(p wire.Packet) error {
 		on := p.Size > 1 && p.Head[1] == mysql.MYSQL_OPTION_MULTI_STATEMENTS_ON
 		return c.relay(command, func(response *wire.Response) {
 			if response.ErrorCode == 0 {
-				c.multiStatements = on
+				c.MultiStatements = on
 			}
 		})
 	}

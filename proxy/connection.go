@@ -58,17 +58,17 @@ type connection struct {
 	out       output
 	answer    []byte
 
-	multiStatements, mayPinClock bool
-	epoch                        *epoch
-	proofs                       proofs
-	diagnostics                  diagnostics
-	prepared                     preparedStatements
-	hot                          *hotUpdate
-	reach                        *catalog.Reach // of the statement in hand, once it is asked for
-	dynamic                      catalog.Dynamics
-	observed                     observedSession
-	timer                        *time.Timer
-	spokeAt                      time.Time // no later than the last command to the server
+	mayPinClock bool
+	epoch       *epoch
+	proofs      proofs
+	diagnostics diagnostics
+	prepared    preparedStatements
+	hot         *hotUpdate
+	reach       *catalog.Reach // of the statement in hand, once it is asked for
+	dynamic     catalog.Dynamics
+	observed    observedSession
+	timer       *time.Timer
+	spokeAt     time.Time // no later than the last command to the server
 }
 
 var errGone = errors.New("the connection is closed")

@@ -8,6 +8,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"github.com/hotrow/hotrow/internal/backend"
+	"github.com/hotrow/hotrow/internal/session"
 	"github.com/hotrow/hotrow/internal/wire"
 )
 
@@ -35,12 +36,14 @@ func (c *connection) Pipeline(commands ...[]byte) ([]*wire.Transcript, error) {
 	x := c.expect(answered[0])
 	x.keep, x.unnoted, x.following, c.diagnostics.disturbed = true, true, answered[1:], true
 	kept, err := c.exchangeHidden(slices.Concat(commands...))
-	replies := make([]*wire.Transcript, len(answered))
-	for i := 0; i < len(replies) && err == nil; i++ {
-		if replies[i], err = wire.ParseTranscript(answered[i], c.Capabilities, kept); err == nil {
-			kept = kept[len(replies[i].Raw):]
-			c.diagnostics.stale = c.diagnostics.stale || replies[i].Warnings || replies[i].ErrorCode != 0
+	var replies []*wire.Transcript
+	for _, command := range answered {
+		reply, parseErr := wire.ParseTranscript(command, c.Capabilities, kept)
+		if parseErr != nil {
+			return replies, cmp.Or(err, parseErr)
 		}
+		replies, kept = append(replies, reply), kept[len(reply.Raw):]
+		c.diagnostics.stale = c.diagnostics.stale || reply.Warnings || reply.ErrorCode != 0
 	}
 	return replies, err
 }
@@ -52,6 +55,9 @@ func (c *connection) exchangeHidden(packets []byte) (kept []byte, err error) {
 	}
 	if err == nil {
 		kept, c.out.kept = c.out.kept, nil
+	}
+	if len(kept) > maxKeptResponse {
+		err = session.ErrReplyTooLarge
 	}
 	return kept, err
 }

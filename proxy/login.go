@@ -47,7 +47,7 @@ func (c *connection) connect() error {
 		return err
 	}
 	c.Settings.Schema = wire.LoginSchema(login.Head, c.Capabilities)
-	c.multiStatements = c.Capabilities.Has(mysql.CLIENT_MULTI_STATEMENTS)
+	c.MultiStatements = c.Capabilities.Has(mysql.CLIENT_MULTI_STATEMENTS)
 	return writePacket(c.backend, login)
 }
 

@@ -100,7 +100,7 @@ func (c *connection) execute(p wire.Packet) error {
 		}
 	}
 	st := c.newStatement(p)
-	if known == nil {
+	if st.Prepared = true; known == nil {
 		return c.runStatement(st)
 	}
 	st.prepared, st.SQL, st.WholeText, st.Summary = known, known.sql, known.whole, known.Summary
@@ -116,7 +116,7 @@ func (c *connection) execute(p wire.Packet) error {
 	case execute.Types != nil:
 		known.types, known.typesUnsent = append(known.types[:0], execute.Types...), true
 	}
-	st.execute = execute
+	st.execute, st.Cursor = execute, execute.Cursor
 	st.Whole = known.whole && err == nil && p.Whole() && !known.longData && (known.params == 0 || known.types != nil)
 	known.longData = false
 	return c.runStatement(st)

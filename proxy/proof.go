@@ -86,22 +86,37 @@ func (c *connection) Prove() (int, rewrite.Reason, error) {
 	return proof.warnings, proof.obstacle, nil
 }
 
-func (c *connection) tableObstacle(st *statement) (reason rewrite.Reason, err error) {
-	mayCountMore := st.Update == nil || st.Update.IsUpsert()
-	switch d := &c.diagnostics; {
+func (c *connection) tableObstacle(st *statement) (rewrite.Reason, error) {
+	if c.Settings.Obstacle == "" && c.diagnostics.countsUpserts && (st.Update == nil || st.Update.IsUpsert()) {
+		return reasonSession, nil
+	}
+	return c.ruleObstacle(st.Rule)
+}
+
+// TableObstacle is part of session.Conn.
+func (c *connection) TableObstacle(r *session.Rule) (rewrite.Reason, error) {
+	c.expireProofs(time.Now())
+	if err := c.ReadSettings(); err != nil {
+		return "", err
+	}
+	return c.ruleObstacle(r)
+}
+
+func (c *connection) ruleObstacle(r *session.Rule) (reason rewrite.Reason, err error) {
+	switch {
 	case c.Settings.Obstacle != "":
 		return c.Settings.Obstacle, nil
-	case c.Transaction.OneShot, c.Ending.Load(), d.countsUpserts && mayCountMore, d.showsGTID:
+	case c.Transaction.OneShot, c.Ending.Load(), c.diagnostics.showsGTID:
 		return reasonSession, nil
 	}
 	p := &c.proofs
 	if p.tables == nil {
 		p.tables, p.shapes = map[*session.Rule]rewrite.Reason{}, map[provedShape]shapeProof{}
 	}
-	reason, proved := p.tables[st.Rule]
+	reason, proved := p.tables[r]
 	if !proved {
-		if reason, err = c.proveTable(st.Rule); err == nil {
-			p.tables[st.Rule] = reason
+		if reason, err = c.proveTable(r); err == nil {
+			p.tables[r] = reason
 		}
 	}
 	return reason, err

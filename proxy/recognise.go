@@ -60,7 +60,7 @@ func (c *connection) match(st *statement) {
 }
 
 func (c *connection) bind(st *statement) rewrite.Reason {
-	if !st.Whole || st.execute.Cursor {
+	if !st.Whole || st.Cursor {
 		return reasonUnread
 	}
 	if under := st.ParsedUnder; st.prepared != nil && st.prepared.epoch != c.epoch &&
@@ -79,7 +79,7 @@ func (c *connection) bind(st *statement) rewrite.Reason {
 	if len(c.hot.update.Where) > 0 {
 		st.Update = &c.hot.update
 	}
-	if reason == "" && c.hot.scanned.TrailingComment && c.multiStatements && !c.MariaDB && st.Update.Deprecations() > 0 {
+	if reason == "" && c.hot.scanned.TrailingComment && c.MultiStatements && !c.MariaDB && st.Update.Deprecations() > 0 {
 		return session.ReasonWarning // the second reply would clear them
 	}
 	return reason

@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"errors"
-	"fmt"
 	"io"
 
 	"github.com/hotrow/hotrow/internal/session"
@@ -13,8 +12,6 @@ const (
 	maxKeptResponse = 4 << 20 // to a command of hotrow's own
 	retypedChunk    = 32 << 10
 )
-
-var errResponseTooLarge = fmt.Errorf("the response to one of hotrow's commands is larger than %d bytes", maxKeptResponse)
 
 // exchange is the command in flight and what to do with its response.
 type exchange struct {
@@ -36,6 +33,7 @@ type exchange struct {
 type output struct {
 	client  io.Writer
 	keeping bool
+	bounded bool // what comes beyond maxKeptResponse is dropped
 	kept    []byte
 	retyped []byte
 }
@@ -44,7 +42,9 @@ func (o *output) Write(p []byte) (int, error) {
 	if !o.keeping {
 		return o.client.Write(p)
 	}
-	o.kept = append(o.kept, p...)
+	if !o.bounded || len(o.kept) <= maxKeptResponse {
+		o.kept = append(o.kept, p...)
+	}
 	return len(p), nil
 }
 
@@ -144,16 +144,11 @@ func (c *connection) relayLastWords() error {
 // divert takes the next packet out of the relay.
 func (c *connection) divert(x *exchange, part wire.Part) error {
 	out := &c.out
-	out.keeping = true
+	out.keeping, out.bounded = true, x.keep
 	err := errors.Join(c.down.Pass(), c.down.Flush())
 	out.keeping = false
-	switch {
-	case err != nil:
+	if err != nil || x.keep {
 		return err
-	case x.keep && len(out.kept) > maxKeptResponse:
-		return errResponseTooLarge
-	case x.keep:
-		return nil
 	}
 	if out.retyped, err = x.retyper.Append(out.retyped, out.kept, part); err != nil {
 		c.server.log.Error("cannot relay a rewritten read; closing the connection", "connection", c.ID, "error", err)

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -91,6 +92,9 @@ func (s *Server) Serve(ctx context.Context) (err error) {
 	defer s.pool.CloseIdle()
 	defer s.graph.Close()
 	env := session.Env{Config: s.config, Pool: s.pool, Graph: s.graph, Metrics: s.metrics, Log: s.log, Drain: s.Drain}
+	env.Manages = func(reach *catalog.Reach) bool {
+		return slices.ContainsFunc(s.modes, func(mode session.Mode) bool { return mode.Manages(reach) })
+	}
 	for _, start := range s.starters {
 		mode, startErr := start(ctx, env)
 		if startErr != nil {

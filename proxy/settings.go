@@ -43,6 +43,7 @@ const (
 	rollbackCell
 	snapshotCell
 	isolationCell
+	statementLogCell
 	meaningCell
 	peersCell
 	settingsCells
@@ -54,7 +55,7 @@ var (
 	mysqlSettingsSQL = settingsSQL("@@gtid_next='AUTOMATIC'",
 		"@@session_track_gtids='OFF' AND @@session_track_transaction_info='OFF' AND "+
 			"LOCATE('statement_id',@@session_track_system_variables)+LOCATE('*',@@session_track_system_variables)=0", "0", "@@transaction_isolation",
-		"@@binlog_rows_query_log_events,@@binlog_row_value_options,@@default_collation_for_utf8mb4")
+		"@@binlog_rows_query_log_events,@@binlog_row_value_options,@@default_collation_for_utf8mb4,@@max_execution_time,@@resultset_metadata")
 	mariaDBSettingsSQL = settingsSQL("@@max_statement_time=0 AND NOT @@skip_replication AND @@gtid_seq_no=0 AND "+
 		"@@gtid_domain_id=@@global.gtid_domain_id AND @@server_id=@@global.server_id",
 		"@@session_track_transaction_info='OFF' AND LOCATE('last_gtid',@@session_track_system_variables)+"+
@@ -77,10 +78,12 @@ func settingsSQL(ordinary, untracked, checksSnapshot, isolation, peers string) s
 		foldCaseCell: "@@lower_case_table_names<>0", serverCell: backend.ServerIdentitySQL,
 		plainCommitCell: "@@completion_type='NO_CHAIN'", untrackedCell: untracked,
 		rollbackCell: "@@innodb_rollback_on_timeout+0", snapshotCell: checksSnapshot, isolationCell: isolation,
-		meaningCell: "CONCAT_WS(X'00',@@collation_connection,@@div_precision_increment,@@lc_time_names,@@default_week_format)",
+		statementLogCell: "@@log_bin AND @@binlog_format='STATEMENT'",
+		meaningCell:      "CONCAT_WS(X'00',@@collation_connection,@@div_precision_increment,@@lc_time_names,@@default_week_format)",
 		peersCell: "CONCAT_WS(X'00',CURRENT_USER(),QUOTE(CURRENT_ROLE()),QUOTE(@@character_set_results),@@foreign_key_checks,@@unique_checks," +
 			"@@sql_safe_updates,@@sql_big_selects,@@max_join_size,@@max_sort_length,@@auto_increment_increment,@@auto_increment_offset," +
-			"@@sql_notes,@@sql_warnings,@@max_error_count,@@max_allowed_packet,@@innodb_strict_mode,@@binlog_row_image," + peers + ")",
+			"@@sql_notes,@@sql_warnings,@@max_error_count,@@max_allowed_packet,@@innodb_strict_mode,@@binlog_row_image," +
+			"@@sql_select_limit,@@group_concat_max_len," + peers + ")",
 		ordinaryCell: "@@insert_id=0 AND @@sql_log_bin AND @@binlog_format=@@global.binlog_format AND @@lc_messages='en_US' AND " +
 			"@@innodb_lock_wait_timeout>0 AND @@sql_auto_is_null=0 AND " + ordinary,
 	}
@@ -147,7 +150,7 @@ func (c *connection) takeSettings(row [][]byte) {
 	}
 	set.Meaning, set.Peers = digest(schemaCell, sqlModeCell, charsetCell, zoneCell, meaningCell), digest(serverCell, isolationCell, snapshotCell, peersCell)
 	set.Isolation = session.IsolationIn(row[isolationCell])
-	set.FoldCase, set.PlainCommit = isOn(foldCaseCell), isOn(plainCommitCell)
+	set.FoldCase, set.PlainCommit, set.LogsStatements = isOn(foldCaseCell), isOn(plainCommitCell), isOn(statementLogCell)
 	set.LockWait, set.IdleTimeout = seconds(lockWaitCell), seconds(idleTimeoutCell)
 	switch {
 	case slices.ContainsFunc(modes, func(mode string) bool { return !slices.Contains(harmlessModes, mode) }):

@@ -6,6 +6,7 @@ import (
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
 
+	"github.com/hotrow/hotrow/internal/rules"
 	"github.com/hotrow/hotrow/internal/schema"
 	"github.com/hotrow/hotrow/internal/value"
 )
@@ -96,6 +97,42 @@ func (c *compiler) findInsertedRow(s *ast.InsertStmt) {
 	if slices.ContainsFunc(c.key, func(part columnValue) bool { return !part.column.IsExactNumber() }) {
 		c.key = nil
 	}
+}
+
+// ParentRow returns the key of the row that an INSERT's first row refers to by a foreign key, or "".
+// own are that key's columns in the child, and all are the child's columns in their order.
+func (t *Template) ParentRow(parent *schema.Table, referenced, own, all []string, values []value.Value, settings *Settings) string {
+	c := compiler{Plan: &Plan{table: parent}, tree: t.parsed()}
+	s, ok := c.tree.statement.(*ast.InsertStmt)
+	if !ok || len(s.Lists) == 0 {
+		return ""
+	}
+	var pairs []columnValue
+	for i, name := range own {
+		at := slices.Index(all, name)
+		if len(s.Columns) > 0 {
+			at = slices.IndexFunc(s.Columns, func(given *ast.ColumnName) bool { return strings.EqualFold(given.Name.O, name) })
+		}
+		if at < 0 || at >= len(s.Lists[0]) {
+			return ""
+		}
+		if stored, ok := c.operand(s.Lists[0][at]); ok {
+			pairs = append(pairs, columnValue{parent.Column(referenced[i]), stored})
+		}
+	}
+	c.findKey(pairs)
+	return string(appendKey(nil, c.key, values, settings.Repertoire))
+}
+
+// ListedKeys returns a rule's keys as Update.Where has them, or nil if it takes any.
+func ListedKeys(rule *rules.Rule, table *schema.Table) (listed map[string]bool) {
+	if columns := listedKeyColumns(rule.Keys, table); rule.Keys != nil {
+		listed = map[string]bool{}
+		for _, key := range rule.Keys {
+			listed[storedKey(columns, key)] = true
+		}
+	}
+	return listed
 }
 
 // KeyWhere picks a row by the values of the table's first key, as the server prints them.

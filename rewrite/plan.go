@@ -90,7 +90,7 @@ func compile(t *tree, rule *rules.Rule, table *schema.Table) *Plan {
 	if table.UpdateTrigger {
 		c.refuse(reasonTrigger)
 	}
-	c.listKeys()
+	c.listedKeys = ListedKeys(c.rule, c.table)
 	c.addStamps()
 	c.addChecks()
 	for _, column := range c.written() {

@@ -144,20 +144,6 @@ func (c *compiler) probe(node ast.ExprNode) (probe, bool) {
 	return p, p.column != nil && !p.column.IsExactNumber()
 }
 
-func (c *compiler) listKeys() {
-	if c.rule.Keys == nil {
-		return
-	}
-	c.listedKeys = map[string]bool{}
-	listed := listedKeyColumns(c.rule.Keys, c.table)
-	if !slices.EqualFunc(listed, c.key, func(a *schema.Column, b columnValue) bool { return a == b.column }) {
-		return
-	}
-	for _, key := range c.rule.Keys {
-		c.listedKeys[storedKey(listed, key)] = true
-	}
-}
-
 // listedKeyColumns returns the unique key that a rule's keys belong to: the first that fits them all.
 func listedKeyColumns(keys [][]string, table *schema.Table) []*schema.Column {
 	for _, columns := range table.Keys {

@@ -46,14 +46,16 @@ type Scan struct {
 	// Broken means that the text ends inside a token, or that servers split it differently.
 	Broken bool
 
-	sql      []byte
-	syntax   sqltext.Syntax
-	previous sqltext.Token
-	levels   []nesting
-	first    int    // in Uses, of the statement in hand
-	events   Events // of the statement in hand
-	queries  int
-	lockList bool // FOR UPDATE OF
+	variables  [][]byte // those of Assigned that are no columns
+	sql        []byte
+	syntax     sqltext.Syntax
+	previous   sqltext.Token
+	levels     []nesting
+	first      int    // in Uses, of the statement in hand
+	events     Events // of the statement in hand
+	queries    int
+	isRowField bool // the name in hand follows NEW.
+	lockList   bool // FOR UPDATE OF
 }
 
 // nesting is the state of one level of parentheses.
@@ -258,13 +260,18 @@ func (s *Scan) name(token sqltext.Token, l *sqltext.Lexer) {
 		if ahead := *l; ahead.Next().Is(".") && ahead.Next().IsName() && ahead.Next().Is("(") {
 			s.use(token, l, true)
 		}
+		s.isRowField = token.Is("NEW")
+		return
 	case next.Is("("):
 		if !isBuiltIn(token) {
 			s.use(token, l, true)
 		}
 	case level.wantName:
-		s.Assigned, level.wantName = append(s.Assigned, token.Name()), false
+		if s.Assigned, level.wantName = append(s.Assigned, token.Name()), false; s.events == 0 && !s.isRowField {
+			s.variables = append(s.variables, token.Name())
+		}
 	}
+	s.isRowField = false
 }
 
 func (s *Scan) use(first sqltext.Token, l *sqltext.Lexer, routine bool) {

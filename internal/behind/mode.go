@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -81,6 +82,11 @@ func (m *mode) Prepare(next []*session.Rule) (func(bool), error) {
 }
 
 func (m *mode) Open(client session.Client) session.Handler { return &handler{Client: client, mode: m} }
+
+func (m *mode) Manages(reach *catalog.Reach) bool {
+	store := m.store.Load()
+	return store != nil && slices.ContainsFunc(store.allTables(), func(t *table) bool { return reach.Touches(t.schema, t.name) })
+}
 
 func (m *mode) Drain(ctx context.Context) error {
 	if store := m.store.Load(); store != nil {

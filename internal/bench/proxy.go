@@ -25,6 +25,7 @@ var Modes = []Mode{
 	{"memory", "ack: memory"},
 	{"transactions", "transactions: merge"},
 	{"buckets", "buckets: 64"},
+	{"group", "transactions: group"},
 }
 
 // FindMode returns the mode with that name.

@@ -2,8 +2,10 @@ package bucket
 
 import (
 	"context"
+	"slices"
 	"time"
 
+	"github.com/hotrow/hotrow/internal/catalog"
 	"github.com/hotrow/hotrow/internal/rules"
 	"github.com/hotrow/hotrow/internal/session"
 )
@@ -49,6 +51,18 @@ func (m *manager) Prepare(next []*session.Rule) (func(bool), error) {
 
 func (m *manager) Open(client session.Client) session.Handler {
 	return &handler{Client: client, manager: m}
+}
+
+// Manages holds for as long as a table has its side table, since another instance may split it.
+func (m *manager) Manages(reach *catalog.Reach) bool {
+	return slices.ContainsFunc(m.tables.peek(), func(t *Table) bool {
+		if !reach.Touches(t.Schema, t.Name) {
+			return false
+		}
+		view, err := t.Borrow(false)
+		defer view.Release()
+		return err != nil || view.Value.Layout != nil
+	})
 }
 
 // Drain folds this instance's buckets into their base rows. Rows that stay contended are split again.

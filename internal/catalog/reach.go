@@ -16,8 +16,10 @@ type Reach struct {
 	// QueriesInside means that a trigger or routine may run a SELECT.
 	QueriesInside bool
 
-	graph *Graph
-	steps []step
+	graph    *Graph
+	steps    []step
+	bodies   []*access.Scan // of the views, triggers and routines that run
+	inSystem bool           // it names a table in one of the server's own schemas
 }
 
 // step is one use of a name, by the statement or by something that it sets off.
@@ -32,7 +34,7 @@ type step struct {
 // Follow looks up what the text in r.Scan leads to. It may wait for the server.
 // executed is what the text runs by EXECUTE, or nil.
 func (r *Reach) Follow(g *Graph, schema string, executed *Dynamic) {
-	*r = Reach{Scan: r.Scan, Schema: schema, graph: g, steps: r.steps[:0]}
+	*r = Reach{Scan: r.Scan, Schema: schema, graph: g, steps: r.steps[:0], bodies: r.bodies[:0]}
 	if executed != nil {
 		r.Anything, r.QueriesInside = false, true
 		r.enter(executed.text, executed.schema, 0, false)
@@ -59,6 +61,9 @@ func (r *Reach) Follow(g *Graph, schema string, executed *Dynamic) {
 
 func (r *Reach) enter(text *access.Scan, schema string, through access.Events, inView bool) {
 	r.Anything, r.Begins = r.Anything || text.Anything || len(r.steps) > maxSteps, r.Begins || text.Begins
+	if text != &r.Scan {
+		r.bodies = append(r.bodies, text)
+	}
 	if words := (step{text: text}); text.Loose && text != &r.Scan && !slices.Contains(r.steps, words) {
 		r.steps = append(r.steps, words)
 	}
@@ -68,7 +73,9 @@ func (r *Reach) enter(text *access.Scan, schema string, through access.Events, i
 			next.Schema = string(use.Schema)
 		}
 		isKnown := func(s step) bool { return s.Name == next.Name && s.events == next.events && s.text == text }
-		if !isSystemSchema(next.Schema) && !slices.ContainsFunc(r.steps, isKnown) {
+		if isSystemSchema(next.Schema) {
+			r.inSystem = true
+		} else if !slices.ContainsFunc(r.steps, isKnown) {
 			r.steps = append(r.steps, next)
 		}
 	}
@@ -127,6 +134,12 @@ func (r *Reach) To(schema, table string) Route {
 		}
 	}
 	return route
+}
+
+// Touches reports whether there is any way to a table.
+func (r *Reach) Touches(schema, table string) bool {
+	route := r.To(schema, table)
+	return route.Named > 0 || route.Indirect()
 }
 
 // cascade follows foreign keys up from a table, to see whether a step changes a row that they refer to.

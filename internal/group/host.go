@@ -278,8 +278,8 @@ func (g *group) commit() (gtid string, err error) {
 		return "", nil
 	case replies[1].ErrorCode != 0: // by KILL QUERY
 		if again, err := g.Pipeline(g.query(gtidSQL)); err == nil {
-			return cell(again[0], 0), nil
+			return again[0].Cell(0), nil
 		}
 	}
-	return cell(replies[1], 0), nil
+	return replies[1].Cell(0), nil
 }

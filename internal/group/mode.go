@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/hotrow/hotrow/internal/backend"
+	"github.com/hotrow/hotrow/internal/catalog"
 	"github.com/hotrow/hotrow/internal/schema"
 	"github.com/hotrow/hotrow/internal/session"
 )
@@ -81,6 +82,8 @@ func (m *mode) Prepare(next []*session.Rule) (func(bool), error) {
 }
 
 func (m *mode) Open(client session.Client) session.Handler { return &handler{Client: client, mode: m} }
+
+func (*mode) Manages(*catalog.Reach) bool { return false }
 
 func (*mode) Drain(context.Context) error { return nil }
 

@@ -26,15 +26,7 @@ type before struct {
 }
 
 func (b *before) read(reply *wire.Transcript) {
-	b.insertID, b.lockWait, b.tableLockWait = cell(reply, 0), cmp.Or(cell(reply, 1), b.lockWait), cell(reply, 2)
-}
-
-// cell returns a value of a reply's only row, or "".
-func cell(reply *wire.Transcript, column int) string {
-	if rows, _ := reply.Rows(); len(rows) == 1 && column < len(rows[0]) {
-		return string(rows[0][column])
-	}
-	return ""
+	b.insertID, b.lockWait, b.tableLockWait = reply.Cell(0), cmp.Or(reply.Cell(1), b.lockWait), reply.Cell(2)
 }
 
 func (g *group) query(sql string) []byte {
@@ -119,7 +111,7 @@ func (g *group) send(members []*member) error {
 	for _, m := range members {
 		reply := replies[0]
 		if replies, m.insertID = replies[1:], ""; m.SetsInsertID {
-			if m.insertID = cell(replies[0], 0); m.insertID == g.unset {
+			if m.insertID = replies[0].Cell(0); m.insertID == g.unset {
 				m.insertID = ""
 			}
 			spoiled, replies = spoiled || replies[0].ErrorCode != 0, replies[1:]

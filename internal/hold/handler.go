@@ -30,6 +30,8 @@ type handler struct {
 	ofStatement, ofTransaction []*Entry
 }
 
+func (h *handler) holds() bool { return h.Transaction.Unsent && (h.begin || h.update != nil) }
+
 // Arrived deals with what is held of a transaction when its next statement comes.
 func (h *handler) Arrived() (bool, error) {
 	st, t := h.Statement, &h.Transaction
@@ -40,7 +42,7 @@ func (h *handler) Arrived() (bool, error) {
 	switch {
 	case h.update != nil && commits:
 		return h.commit()
-	case t.Unsent && (commits || rollsBack):
+	case h.holds() && (commits || rollsBack):
 		return h.endUnsent()
 	case h.update != nil:
 		if err := h.release(); err != nil {
@@ -160,7 +162,7 @@ func (h *handler) endUnsent() (bool, error) {
 // client was given, the transaction is rolled back and doomed.
 func (h *handler) release() (err error) {
 	t := &h.Transaction
-	if !t.Unsent {
+	if !h.holds() {
 		return nil
 	}
 	if t.Unsent, h.lastMerged = false, false; h.begin {

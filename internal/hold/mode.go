@@ -5,8 +5,10 @@ package hold
 import (
 	"cmp"
 	"context"
+	"slices"
 	"sync/atomic"
 
+	"github.com/hotrow/hotrow/internal/catalog"
 	"github.com/hotrow/hotrow/internal/session"
 )
 
@@ -47,6 +49,10 @@ func (m *mode) Prepare(next []*session.Rule) (func(bool), error) {
 			m.tables.Store(&tables)
 		}
 	}, nil
+}
+
+func (m *mode) Manages(reach *catalog.Reach) bool {
+	return slices.ContainsFunc(*m.tables.Load(), func(t table) bool { return reach.Touches(t.Rule.Rule.Schema, t.Rule.Rule.Table) })
 }
 
 func (m *mode) Open(client session.Client) session.Handler { return &handler{Client: client, mode: m} }

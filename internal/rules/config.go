@@ -72,6 +72,7 @@ type Rule struct {
 	StaleReads        bool
 	MergeTransactions bool
 	Buckets           int
+	Group             *Group // nil without transactions: group
 
 	// Where the rule and its fields stand, for errors found against the live schema.
 	At, ColumnsAt, KeysAt Position
@@ -80,14 +81,20 @@ type Rule struct {
 // Name is the rule's label in metrics and logs.
 func (r *Rule) Name() string { return r.Schema + "." + r.Table }
 
-// NeedsSight reports whether the rule has a setting under which other statements must wait for hotrow before they reach the table.
-func (r *Rule) NeedsSight() bool { return !r.Observe && r.OptsIn() }
+// NeedsSight reports whether the rule has a setting under which hotrow must know what other statements reach.
+func (r *Rule) NeedsSight() bool { return !r.Observe && (r.OptsIn() || r.Group != nil) }
 
-// OptsIn reports whether the rule has a setting that gives something up.
+// OptsIn reports whether the rule has a setting that gives something up for its counters.
 func (r *Rule) OptsIn() bool { return r.Ack != AckCommit || r.Buckets > 0 || r.MergeTransactions }
 
 // FoldInterval is how often the rule's buckets are folded into their rows.
 func (r *Rule) FoldInterval() time.Duration { return cmp.Or(r.Flush.Interval, backgroundInterval) }
+
+// Group bounds the transactions that share a commit.
+type Group struct {
+	MaxSize int
+	MaxWait time.Duration
+}
 
 // Flush bounds how long changes wait and how many leave together.
 type Flush struct {

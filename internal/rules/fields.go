@@ -17,6 +17,7 @@ const (
 	backgroundInterval = 2 * time.Second // of flushes and folds that no client waits for
 	maxRules           = 1000
 	maxBuckets         = 1024
+	maxGroupSize       = 1024
 	maxColumns         = 256
 )
 
@@ -120,6 +121,7 @@ func (d *decoder) rules(parent field) (rules []Rule) {
 func (d *decoder) rule(item field) Rule {
 	r := Rule{Ack: AckCommit, Flush: Flush{MaxDelta: 10000, MaxRows: 32}, At: d.at(item)}
 	problems, hasInterval, buckets := len(d.problems), false, item
+	transactions, group, groupField := "forward", Group{MaxSize: 64, MaxWait: time.Second}, (*field)(nil)
 	d.mapping(item, readers{
 		"table":        func(f field) { r.Schema, r.Table = d.table(f) },
 		"columns":      func(f field) { r.Columns, r.ColumnsAt = d.columns(f), d.at(f) },
@@ -127,8 +129,15 @@ func (d *decoder) rule(item field) Rule {
 		"mode":         func(f field) { r.Observe = d.observes(f) },
 		"ack":          func(f field) { r.Ack = Ack(d.choice(f, string(AckCommit), string(AckJournal), string(AckMemory))) },
 		"reads":        func(f field) { r.StaleReads = d.choice(f, "exact", "stale") == "stale" },
-		"transactions": func(f field) { r.MergeTransactions = d.choice(f, "forward", "merge") == "merge" },
+		"transactions": func(f field) { transactions = d.choice(f, "forward", "merge", "group") },
 		"buckets":      func(f field) { r.Buckets, buckets = int(d.integer(f, 0, maxBuckets)), f },
+		"group": func(f field) {
+			groupField = &f
+			d.mapping(f, readers{
+				"max_size": func(f field) { group.MaxSize = int(d.integer(f, 2, maxGroupSize)) },
+				"max_wait": func(f field) { group.MaxWait = d.duration(f, time.Millisecond) },
+			})
+		},
 		"flush": func(f field) {
 			d.mapping(f, readers{
 				"interval":  func(f field) { r.Flush.Interval, hasInterval = d.duration(f, 0), true },
@@ -137,6 +146,9 @@ func (d *decoder) rule(item field) Rule {
 			})
 		},
 	})
+	if r.MergeTransactions = transactions == "merge"; transactions == "group" {
+		r.Group = &group
+	}
 	if r.Ack != AckCommit && !hasInterval {
 		r.Flush.Interval = backgroundInterval
 	}
@@ -144,6 +156,10 @@ func (d *decoder) rule(item field) Rule {
 	case len(d.problems) > problems:
 	case r.Table == "":
 		d.fail(item, "this rule has no table; add table: SCHEMA.TABLE")
+	case r.Group == nil && groupField != nil:
+		d.fail(*groupField, "group has no effect without transactions: group; add that, or remove group")
+	case r.Group != nil && r.OptsIn():
+		d.fail(item, "transactions: group goes only with ack: commit and no buckets, because its members must see the whole row; remove one of them")
 	case r.Columns == nil && r.OptsIn():
 		d.fail(item, "the rule for %q has no columns, which ack, buckets and transactions: merge need; list its counters as columns: [NAME]", r.Name())
 	case r.Buckets > 0 && r.Ack != AckCommit:

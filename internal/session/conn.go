@@ -23,6 +23,7 @@ type Conn interface {
 	Describe(sql string) (columns int, err error)
 	// Pipeline sends framed commands in one write, and returns the replies of those that have one. It
 	// takes no note of their status, so the caller must leave the session as it found it.
+	// With ErrReplyTooLarge, the connection is still good, and the replies are those that fit.
 	Pipeline(commands ...[]byte) ([]*wire.Transcript, error)
 	// ReadSettings makes the Settings current.
 	ReadSettings() error
@@ -41,6 +42,8 @@ type Conn interface {
 	Obstacle() (rewrite.Reason, error)
 	// Prove is Obstacle for any statement with a Plan. It also counts the warnings that come of the text alone.
 	Prove() (warnings int, obstacle rewrite.Reason, err error)
+	// TableObstacle is the part of Obstacle that holds for any statement on a rule's table.
+	TableObstacle(*Rule) (rewrite.Reason, error)
 	// FlushModes calls every Handler's Flush.
 	FlushModes(*rewrite.Update) (gtid string, err error)
 
@@ -48,6 +51,8 @@ type Conn interface {
 	Answer(rewrite.Verdict) error
 	// AnswerOK does so with the server's OK from another connection.
 	AnswerOK(wire.OK) error
+	// Relay gives the statement the whole reply that it had on another connection.
+	Relay(*wire.Transcript) error
 	// AnswerBoundary does so for BEGIN, COMMIT or ROLLBACK.
 	AnswerBoundary() error
 	// Defer keeps the Update, to be run after it has been answered. A connection has one at a time.
@@ -71,13 +76,14 @@ type Deferred interface {
 
 // State is what hotrow knows of a connection.
 type State struct {
-	ID           uint32 // the server's for it
-	MariaDB      bool
-	Capabilities wire.Capabilities
-	Ending       atomic.Bool // set before the client can learn that its connection has failed
-	Settings     Settings
-	Transaction  Transaction
-	Statement    *Statement // in hand
+	ID              uint32 // the server's for it
+	MariaDB         bool
+	Capabilities    wire.Capabilities
+	MultiStatements bool
+	Ending          atomic.Bool // set before the client can learn that its connection has failed
+	Settings        Settings
+	Transaction     Transaction
+	Statement       *Statement // in hand
 }
 
 // Client is one connection, as a mode has it.

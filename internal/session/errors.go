@@ -16,6 +16,8 @@ var (
 	ErrInterrupted = mysql.NewDefaultError(mysql.ER_QUERY_INTERRUPTED)
 	// ErrQueueFull refuses a statement at once.
 	ErrQueueFull = Retryable("Too many statements wait for this row (hotrow's limits.row_queue)")
+	// ErrReplyTooLarge is for a reply that hotrow would have to keep.
+	ErrReplyTooLarge = errors.New("the reply is larger than 4 MiB")
 	// ErrOutcomeUnknown costs the client its connection, as when a direct one is lost during COMMIT.
 	ErrOutcomeUnknown = errors.New("the statement may or may not have been applied")
 )

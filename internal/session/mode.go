@@ -21,7 +21,9 @@ type Env struct {
 	Graph   *catalog.Graph
 	Metrics *metrics.Metrics
 	Log     *slog.Logger
-	Drain   func(context.Context) error // of every mode
+	// These ask every mode.
+	Drain   func(context.Context) error
+	Manages func(*catalog.Reach) bool
 }
 
 // Starter starts a Mode, before any rule is loaded.
@@ -33,6 +35,8 @@ type Mode interface {
 	// finish is called once the rules are in use, or with false if they are refused.
 	Prepare(next []*Rule) (finish func(switched bool), err error)
 	Open(Client) Handler
+	// Manages reports whether a statement may reach a table that is right only through this mode's Handler.
+	Manages(*catalog.Reach) bool
 	// Drain waits until the tables show all that was acknowledged.
 	Drain(context.Context) error
 	// Close runs when the last Handler is closed.

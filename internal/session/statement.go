@@ -16,6 +16,8 @@ type Statement struct {
 	sqltext.Summary
 	Whole, WholeText bool // hotrow has all of its text and values; all of its text
 	Several          bool // another statement may follow a semicolon
+	Prepared         bool
+	Cursor           bool // its rows are fetched later
 	Deferred         bool // it was answered earlier, and runs for real now
 
 	// ParsedUnder give the text its meaning. They are Guessed if it was prepared under settings that were never read.
@@ -153,6 +155,7 @@ type Settings struct {
 	LockWait, IdleTimeout time.Duration
 	PlainCommit           bool // COMMIT neither chains nor disconnects
 	RollbackOnTimeout     bool
+	LogsStatements        bool // binlog_format=STATEMENT
 	ChecksSnapshot        bool // innodb_snapshot_isolation
 }
 

@@ -30,6 +30,14 @@ const (
 // Has reports whether any of the given mysql.CLIENT_ flags is set.
 func (c Capabilities) Has(flags uint32) bool { return uint32(c)&flags != 0 }
 
+// CachesMetadata reports whether the server leaves out column definitions that it takes the client to have.
+func (c Capabilities) CachesMetadata() bool { return c&mariaDBCacheMetadata != 0 }
+
+// OfReplies leaves out the flags that bear only on the login or end at hotrow.
+func (c Capabilities) OfReplies() Capabilities {
+	return c &^ Capabilities(compression|mysql.CLIENT_CONNECT_WITH_DB|mysql.CLIENT_CONNECT_ATTRS|mysql.CLIENT_MULTI_STATEMENTS)
+}
+
 // Greeting is the server's first packet.
 type Greeting struct {
 	ConnectionID uint32

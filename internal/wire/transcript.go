@@ -60,6 +60,14 @@ func (t *Transcript) Rows() ([][][]byte, error) {
 	return rows, nil
 }
 
+// Cell returns a value of a text result's only row, or "".
+func (t *Transcript) Cell(column int) string {
+	if rows, _ := t.Rows(); len(rows) == 1 && column < len(rows[0]) {
+		return string(rows[0][column])
+	}
+	return ""
+}
+
 // FirstOK is the OK that starts the response, without any change of state.
 func (t *Transcript) FirstOK() OK {
 	c := cursor{rest: t.payloads[0][1:]}

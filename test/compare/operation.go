@@ -22,6 +22,7 @@ import (
 
 	"github.com/hotrow/hotrow/internal/backend"
 	"github.com/hotrow/hotrow/internal/bench"
+	"github.com/hotrow/hotrow/internal/sqltext"
 	"github.com/hotrow/hotrow/internal/wire"
 )
 
@@ -49,13 +50,22 @@ func readOperations() (all []operation, err error) {
 
 func (o operation) isTransaction() bool { return slices.Contains(o.Statements, "COMMIT") }
 
-// contenders are the settings that could help it, less those that answer before the commit.
+// contenders are the settings that could help it, less those that need side tables.
 func (o operation) contenders() []string {
 	hasCounters := !slices.ContainsFunc(slices.Collect(maps.Values(o.Hot)), func(columns []string) bool { return len(columns) == 0 })
-	if !o.isTransaction() || !hasCounters {
+	switch {
+	case !o.isTransaction():
 		return []string{"commit"}
+	case hasCounters && len(slices.DeleteFunc(slices.Clone(o.Statements), isBoundary)) == 1:
+		return []string{"group", "transactions"}
+	default:
+		return []string{"group"}
 	}
-	return []string{"transactions", "buckets"}
+}
+
+func isBoundary(sql string) bool {
+	verb := sqltext.Classify([]byte(sql)).Verb
+	return verb == sqltext.Begin || verb == sqltext.Commit || verb == sqltext.SetAutocommit
 }
 
 func (o operation) rules(schema, settings string) string {

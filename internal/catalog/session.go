@@ -1,0 +1,53 @@
+package catalog
+
+import (
+	"slices"
+
+	"github.com/hotrow/hotrow/internal/access"
+)
+
+// IsPortable reports whether the statement surely does the same on a like connection, and can be undone there.
+func (r *Reach) IsPortable() bool {
+	return !r.Unseen && !r.inSystem && !r.UsesSession() && !slices.ContainsFunc(r.bodies, (*access.Scan).UsesSession) &&
+		!slices.ContainsFunc(r.steps, func(s step) bool { // a routine without a body is built in or loadable
+			return s.object == nil || s.routine && len(s.object.bodies) == 0 || s.events != 0 && s.object.writesInPlace
+		})
+}
+
+// RunsMore reports whether it may run SQL other than its own text.
+func (r *Reach) RunsMore() bool { return r.Anything || r.Unseen || len(r.bodies) > 0 }
+
+// OnlyReads reports whether nothing that it runs can write or lock.
+func (r *Reach) OnlyReads() bool {
+	changes := func(text *access.Scan) bool { return text.Events != 0 || text.Locks || text.Loose || text.Anything }
+	return !r.Unseen && !changes(&r.Scan) && !slices.ContainsFunc(r.bodies, changes)
+}
+
+// BeginsWith reports whether a table is the first that it names.
+func (r *Reach) BeginsWith(schema, table string) bool {
+	return len(r.steps) > 0 && !r.steps[0].routine && r.steps[0].is(Name{Schema: schema, Name: table})
+}
+
+// MayLeaveObjects reports whether what it runs may leave its session with a temporary table or a named lock.
+func (r *Reach) MayLeaveObjects() bool {
+	return r.Anything || r.UnseenCall || slices.ContainsFunc(r.bodies, (*access.Scan).LeavesObjects)
+}
+
+// Reference is a foreign key.
+type Reference struct {
+	Parent, Child []string // its columns
+	All           []string // the child's
+}
+
+// InsertedReference returns a foreign key to a table, from the one that the statement begins by adding rows to.
+func (r *Reach) InsertedReference(schema, table string) (Reference, bool) {
+	if len(r.steps) > 0 && r.steps[0].events&access.Insert != 0 && r.steps[0].object != nil {
+		child := r.steps[0].object
+		for _, key := range child.keys {
+			if key.parent.is(Name{Schema: schema, Name: table}) {
+				return Reference{key.columns, key.own, child.columns}, true
+			}
+		}
+	}
+	return Reference{}, false
+}

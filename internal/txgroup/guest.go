@@ -1,0 +1,231 @@
+package txgroup
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/hotrow/hotrow/internal/backend"
+	"github.com/hotrow/hotrow/internal/session"
+	"github.com/hotrow/hotrow/internal/sqltext"
+	"github.com/hotrow/hotrow/internal/wire"
+)
+
+const (
+	maxSavepoints = 1024 // names, of one guest
+	// killAgain is short enough to go unnoticed. A KILL QUERY that comes before its statement is lost.
+	killAgain = 10 * time.Millisecond
+)
+
+var errUnshareable = session.Retryable("This statement cannot run in a transaction that hotrow has grouped")
+
+// firstTurn waits for the statement that a guest joined with. Until that is answered, it can still run alone.
+func (h *handler) firstTurn(m *member, stop error) (bool, error) {
+	h.guest, h.trace.since = m, time.Now()
+	reply, stop := h.await(stop)
+	if reply != nil {
+		h.Statement.Rule = cmp.Or(h.Statement.Rule, h.trace.first.table.ruleOrNil())
+		return true, h.relay(reply)
+	}
+	h.part(request{ends: true})
+	if backend.ErrorCode(m.failure) == mysql.ER_LOCK_WAIT_TIMEOUT {
+		h.Transaction.Unsent = false
+		return false, m.failure
+	}
+	return h.runAloneAfterAll(cmp.Or(m.failedFor, reasonFailed), stop)
+}
+
+func (t *table) ruleOrNil() *session.Rule {
+	if t == nil {
+		return nil
+	}
+	return t.Rule
+}
+
+// runAsGuest takes any later statement.
+func (h *handler) runAsGuest(where place) (bool, error) {
+	switch where {
+	case nowhere:
+		return false, h.refuse()
+	case elsewhere:
+		if h.guest.isOut() {
+			return false, h.leave(request{ends: true, commits: true})
+		}
+		if h.Transaction.OnServer() {
+			return false, nil
+		}
+		return false, h.insist("BEGIN") // for the reply's flags
+	case commits, rollsBack:
+		if err := h.leave(request{ends: true, commits: where == commits}); err != nil {
+			return false, err
+		}
+		return true, h.AnswerBoundary()
+	case commitsFirst, rollsBackFirst:
+		parses, sure, err := h.parses()
+		switch {
+		case err != nil:
+			return false, err
+		case !sure:
+			return false, h.refuse()
+		case !parses:
+			return false, nil
+		default:
+			return false, h.leave(request{ends: true, commits: where == commitsFirst})
+		}
+	default:
+		return h.share(where)
+	}
+}
+
+// share runs the statement on the host's connection.
+func (h *handler) share(where place) (bool, error) {
+	st, m := h.Statement, h.guest
+	if err := h.ReadSettings(); err != nil {
+		return false, err
+	}
+	if h.currentPeers() != h.peers || h.Settings.Obstacle != "" || len(m.savepoints) >= maxSavepoints {
+		return false, h.refuse()
+	}
+	var name string
+	if where == savepoint {
+		if name = savepointName(st); !st.StartsWith("SAVEPOINT") && !m.savepoints[name] { // one of that name would be another member's
+			h.trace.lastShared = false
+			return h.runAsGuest(elsewhere)
+		}
+	} else if where == shared {
+		if err := h.prove(); err != nil {
+			return false, h.unproved(err)
+		}
+	}
+	m.requests <- request{Command: h.Command(), inspects: where == inspects}
+	reply, stop := h.await(nil)
+	if reply == nil {
+		return false, cmp.Or(h.leave(request{ends: true, commits: stop == nil}), stop)
+	}
+	if name != "" && reply.ErrorCode == 0 {
+		if m.savepoints == nil {
+			m.savepoints = map[string]bool{}
+		}
+		m.savepoints[name] = true
+	}
+	return true, h.relay(reply)
+}
+
+// unproved passes on the errors that running the statement would have had too.
+func (h *handler) unproved(err error) error {
+	var refusal *mysql.MyError
+	if !errors.As(err, &refusal) || !h.Statement.Several && strings.HasPrefix(refusal.State, "42") && refusal.Code != mysql.ER_MAX_PREPARED_STMT_COUNT_REACHED ||
+		refusal.Code == mysql.ER_QUERY_INTERRUPTED {
+		h.trace.lastShared = false
+		return err
+	}
+	return h.refuse()
+}
+
+func (h *handler) relay(reply *wire.Transcript) error {
+	h.Statement.Outcome, h.Transaction.Touched = session.Grouped, true
+	return h.Relay(reply)
+}
+
+// await returns nil if the guest's turn is over, or its connection. It ends the host's query on behalf of a KILL QUERY or the deadline.
+func (h *handler) await(stop error) (*wire.Transcript, error) {
+	m := h.guest
+	for {
+		gone := stop != nil && !errors.Is(stop, session.ErrInterrupted)
+		if reply, answered := m.takeAnswer(); answered && gone {
+			return nil, stop
+		} else if answered {
+			return reply, stop
+		}
+		if stop == nil && !m.group.isOverdue() {
+			if stop = h.Wait(m.woken); errors.Is(stop, session.ErrLockTimeout) { // which is the server's to decide
+				stop, h.Statement.Started = nil, time.Now()
+			}
+			continue
+		}
+		select {
+		case <-m.woken:
+		case <-time.After(killAgain):
+			if !gone {
+				stop = cmp.Or(h.killHostsQuery(), stop)
+			}
+		}
+	}
+}
+
+func (h *handler) killHostsQuery() error {
+	m := h.guest
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !m.running {
+		return nil
+	}
+	if _, err := h.Query(fmt.Sprint("KILL QUERY ", m.group.ID)); backend.ErrorCode(err) == 0 {
+		return err
+	}
+	return nil
+}
+
+// refuse rolls the guest back for a statement that has no place.
+func (h *handler) refuse() error {
+	tr := h.trace
+	tr.plan.kinds.bar(tr.kind, reasonUnshareable)
+	h.mode.rolledBack.WithLabelValues(tr.row.table.name(), string(reasonUnshareable)).Inc()
+	return cmp.Or(h.leave(request{ends: true}), error(errUnshareable))
+}
+
+// leave ends the transaction as far as the client's session goes. It fails if that was to commit and did not.
+func (h *handler) leave(r request) error {
+	m := h.guest
+	h.part(r)
+	h.insertID = insertID{m.insertID, h.insertID.owed || m.insertID != h.insertID.value}
+	h.Transaction.Unsent, h.Transaction.Touched = false, false
+	if m.failedFor != "" && r.commits {
+		h.mode.rolledBack.WithLabelValues(h.trace.row.table.name(), string(m.failedFor)).Inc()
+	}
+	err := h.endOwn()
+	if h.TransactionEnded(); r.commits && m.failure != nil {
+		return cmp.Or(err, m.failure)
+	}
+	if r.commits {
+		h.Statement.GTID = m.group.gtid
+	}
+	return err
+}
+
+// part passes the turn on and waits for the group. Even after a ROLLBACK, its client must not go on to read older data than it has seen.
+func (h *handler) part(r request) {
+	m := h.guest
+	select {
+	case m.requests <- r:
+	case <-m.group.done:
+	}
+	<-m.group.done
+	h.guest = nil
+}
+
+// shieldHost holds a KILL back until its target has no guests, whose work it would end too.
+func (h *handler) shieldHost() error {
+	st := h.Statement
+	if st.Verb != sqltext.KillQuery && st.Verb != sqltext.Inspect || !st.StartsWith("KILL") {
+		return nil
+	}
+	l := sqltext.NewLexer(st.SQL, sqltext.Syntax{})
+	token := l.Next()
+	for token.IsAny("KILL", "HARD", "SOFT", "CONNECTION", "QUERY") {
+		token = l.Next()
+	}
+	id, _ := strconv.ParseUint(string(token.Text), 10, 32)
+	if h.shieldsHost = uint32(id); id == 0 {
+		return nil
+	}
+	if g := h.mode.shield(h.shieldsHost); g != nil {
+		return h.Wait(g.done)
+	}
+	return nil
+}

@@ -1,0 +1,249 @@
+package txgroup
+
+import (
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/hotrow/hotrow/internal/access"
+	"github.com/hotrow/hotrow/internal/session"
+	"github.com/hotrow/hotrow/internal/sqltext"
+	"github.com/hotrow/hotrow/rewrite"
+)
+
+// handler follows one connection's transactions.
+type handler struct {
+	session.Client
+	session.Passive
+	mode *mode
+
+	// Of the session.
+	insertID   insertID
+	proofs     proofs
+	hasObjects bool // temporary tables or named locks, maybe
+	namedLevel bool // all that SET TRANSACTION has asked for is READ COMMITTED
+
+	// Of the transaction. It is lone or a host while it has a queue, and a guest while it has a member.
+	onlyRead bool // it could be begun again elsewhere
+	trace    *trace
+	queue    *queue
+	hosts    bool
+	guest    *member
+	peers    peers // as it joined
+	reopened bool  // hotrow began it again, at READ COMMITTED
+	moving   bool  // hotrow is ending it on the server, and not for its client
+
+	// Of the statement in hand.
+	text        text
+	plainBegin  bool
+	opens       bool // it is the transaction's first write or lock
+	committing  time.Time
+	shieldsHost uint32 // from a KILL
+}
+
+func (h *handler) Arrived() (bool, error) {
+	st, t := h.Statement, &h.Transaction
+	h.plainBegin = st.IsPlain(sqltext.Begin) && (!t.OneShot || h.namedLevel)
+	if st.Verb == sqltext.Configure || st.Verb == sqltext.Opaque || st.Several {
+		h.namedLevel = !t.OneShot && st.StartsWith("SET", "TRANSACTION", "ISOLATION", "LEVEL", "READ", "COMMITTED") && !st.Mentions("ONLY") && !st.Several
+	}
+	return false, nil
+}
+
+// Before runs a guest's statement, lets a host's COMMIT wait for guests, and learns from the rest.
+func (h *handler) Before() (bool, error) {
+	st, p := h.Statement, h.mode.plan.Load()
+	if err := h.noteObjects(len(p.tables) > 0); err != nil {
+		return false, err
+	}
+	switch {
+	case h.trace != nil:
+		return h.follow()
+	case len(p.tables) == 0 || st.Deferred:
+		h.onlyRead = false
+		return false, nil
+	case h.Transaction.Autocommits():
+		h.onlyRead = h.onlyRead && !st.Several && st.Verb != sqltext.Opaque
+		return false, nil
+	default:
+		return false, h.open(p)
+	}
+}
+
+// noteObjects looks out for what would make a name mean something else to a guest, or a lock be another's.
+func (h *handler) noteObjects(active bool) error {
+	switch st := h.Statement; {
+	case h.hasObjects, !st.MayUseTables(), st.Plan != nil && st.Plan.Grouping().Obstacle == "":
+	case access.LeavesObjects(st.SQL):
+		h.hasObjects = true
+	case active:
+		reach, err := h.Reach()
+		if err != nil {
+			return err
+		}
+		h.hasObjects = reach.MayLeaveObjects()
+	case st.Verb == sqltext.Opaque || st.Several:
+		h.hasObjects = !st.WholeText || sqltext.HasWord(st.SQL, "CALL") || sqltext.HasWord(st.SQL, "EXECUTE")
+	}
+	return nil
+}
+
+// open starts a trace at the transaction's first write or lock.
+func (h *handler) open(p *plan) error {
+	st := h.Statement
+	if !st.MayUseTables() {
+		h.onlyRead = h.onlyRead && (st.Verb == sqltext.SetAutocommit || st.Verb == sqltext.Inspect)
+		return nil
+	}
+	reach, err := h.Reach()
+	if err != nil {
+		return err
+	}
+	if reach.Events == 0 && !reach.Locks {
+		reads := st.Verb == sqltext.Select || st.Verb == sqltext.Configure && !h.Transaction.IsOpen()
+		h.onlyRead = h.onlyRead && reads && !st.Several && !st.Cursor && st.WholeText && !reach.Broken && reach.OnlyReads()
+		return nil
+	}
+	h.text.read(st)
+	h.trace, h.opens = &trace{plan: p, kind: p.kinds.find(h.text.shape), movable: h.onlyRead}, true
+	h.trace.first, h.trace.shares = h.lockedRow(p, reach)
+	h.onlyRead = false
+	return nil
+}
+
+// follow takes any later statement.
+func (h *handler) follow() (bool, error) {
+	st, tr := h.Statement, h.trace
+	where := elsewhere
+	if tr.row.table != nil { // otherwise nothing comes of knowing
+		var err error
+		if where, err = h.place(); err != nil {
+			return false, err
+		}
+	}
+	if st.Verb == sqltext.Commit || st.Verb == sqltext.Rollback || where == commitsFirst {
+		tr.end()
+	} else if err := h.noteLaterRow(); err != nil {
+		return false, err
+	}
+	if where == nowhere {
+		tr.plan.kinds.bar(tr.kind, reasonUnshareable)
+	}
+	if h.guest != nil {
+		return h.runAsGuest(where)
+	}
+	if where == commits && h.hosts {
+		if served, err := h.serve(); served || err != nil {
+			return served, err
+		}
+	}
+	if where == commits {
+		h.committing = time.Now()
+	}
+	if where == nowhere || where >= commits {
+		h.passTurn()
+	}
+	return false, h.beforeChain(where)
+}
+
+func (h *handler) noteLaterRow() error {
+	tr := h.trace
+	if tr.later.table != nil || !h.Statement.MayUseTables() {
+		return nil
+	}
+	reach, err := h.Reach()
+	if err != nil {
+		return err
+	}
+	if locked, shares := h.lockedRow(tr.plan, reach); locked.table != nil && !shares {
+		if tr.row.table == nil && !tr.counted {
+			h.runsAlone(locked, reasonWrote)
+		}
+		tr.reach(locked)
+	}
+	return nil
+}
+
+// beforeChain keeps the next transaction from inheriting a level that its client never asked for.
+func (h *handler) beforeChain(where place) error {
+	if st := h.Statement; !h.reopened || st.Verb != sqltext.Commit && st.Verb != sqltext.Rollback || !st.Mentions("CHAIN") {
+		return nil
+	}
+	parses, _, err := h.parses()
+	if parses && where == commitsFirst {
+		_, err = h.Query(commitSQL)
+	} else if parses && where == rollsBackFirst {
+		_, err = h.Query(session.RollbackSQL)
+	}
+	return err
+}
+
+// BeforeForward is where a transaction joins, once no other mode has kept its statement.
+func (h *handler) BeforeForward() (bool, error) {
+	if h.opens {
+		if answered, err := h.join(); answered || err != nil {
+			return answered, err
+		}
+	}
+	if err := h.shieldHost(); err != nil {
+		return false, err
+	}
+	return false, h.settleInsertID()
+}
+
+func (h *handler) runsAlone(r row, reason rewrite.Reason) {
+	h.mode.notGrouped.WithLabelValues(r.table.name(), string(reason)).Inc()
+	h.trace.counted = true
+}
+
+// passTurn lets the row's next transaction begin. It waits in InnoDB for what this one still holds.
+func (h *handler) passTurn() {
+	if h.hosts && !h.trace.counted {
+		h.runsAlone(h.trace.row, session.ReasonUncontended)
+	}
+	if h.queue != nil {
+		h.mode.release(h.queue)
+	}
+	h.queue, h.hosts = nil, false
+}
+
+func (h *handler) Ended(errorCode uint16) {
+	st, t := h.Statement, &h.Transaction
+	if h.opens && h.trace != nil && h.trace.since.IsZero() {
+		h.trace.since = time.Now()
+	}
+	if !h.committing.IsZero() {
+		h.mode.noteCommit(time.Since(h.committing))
+	}
+	if h.shieldsHost != 0 {
+		h.mode.unshield(h.shieldsHost)
+	}
+	h.opens, h.committing, h.shieldsHost = false, time.Time{}, 0
+	ends := errorCode == 0 && !st.Several && (st.Verb == sqltext.Commit || st.Verb == sqltext.Rollback)
+	switch {
+	case errorCode == mysql.ER_LOCK_DEADLOCK: // SIGNAL can raise it and roll nothing back
+		h.onlyRead = false
+	case st.Verb == sqltext.Begin:
+		h.onlyRead = h.plainBegin && errorCode == 0
+	case t.Autocommits(), ends && !t.IsOpen():
+		h.onlyRead = true
+	}
+}
+
+func (h *handler) TransactionEnded() {
+	if h.moving || h.guest != nil || h.trace == nil {
+		return
+	}
+	h.passTurn()
+	h.trace.plan.kinds.learn(h.trace, h.mode.commitTime())
+	h.trace, h.reopened = nil, false
+}
+
+func (h *handler) Close() {
+	if h.guest != nil {
+		h.part(request{ends: true})
+	}
+	h.Ended(0)
+	h.TransactionEnded()
+	*h = handler{Client: h.Client, mode: h.mode, onlyRead: true}
+}
