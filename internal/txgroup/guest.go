@@ -102,7 +102,7 @@ func (h *handler) share(where place) (bool, error) {
 			return false, h.unproved(err)
 		}
 	}
-	m.requests <- request{Command: h.Command(), inspects: where == inspects}
+	m.requests <- request{Command: h.Command(), inspects: where == inspects, usesInsertID: h.usesInsertID}
 	reply, stop := h.await(nil)
 	if reply == nil {
 		return false, cmp.Or(h.leave(request{ends: true, commits: stop == nil}), stop)

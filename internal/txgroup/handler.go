@@ -34,11 +34,12 @@ type handler struct {
 	moving   bool  // hotrow is ending it on the server, and not for its client
 
 	// Of the statement in hand.
-	text        text
-	plainBegin  bool
-	opens       bool // it is the transaction's first write or lock
-	committing  time.Time
-	shieldsHost uint32 // from a KILL
+	text         text
+	plainBegin   bool
+	usesInsertID bool
+	opens        bool // it is the transaction's first write or lock
+	committing   time.Time
+	shieldsHost  uint32 // from a KILL
 }
 
 func (h *handler) Arrived() (bool, error) {

@@ -82,7 +82,8 @@ func (h *handler) serve() (bool, error) {
 	if h.moving = false; host.failedFor != "" {
 		h.mode.rolledBack.WithLabelValues(rule.Name(), string(host.failedFor)).Inc()
 	}
-	if h.insertID = (insertID{host.insertID, true}); err != nil || host.failure != nil {
+	h.insertID = insertID{cmp.Or(h.insertID.value, host.insertID), h.insertID.owed || g.latest != host}
+	if err != nil || host.failure != nil {
 		return false, cmp.Or(err, host.failure)
 	}
 	h.Statement.GTID = g.gtid

@@ -128,7 +128,7 @@ func (h *handler) wait() (bool, error) {
 	}
 	h.Transaction.Unsent = true
 	m := &member{peers: h.peers, trace: tr, insertID: h.insertID.value, requests: make(chan request, 1), woken: make(chan struct{}, 1)}
-	m.requests <- request{Command: h.Command()}
+	m.requests <- request{Command: h.Command(), usesInsertID: h.usesInsertID}
 	switch reason := h.mode.join(tr.row, m); reason {
 	case "":
 	case session.ReasonQueueFull:

@@ -34,6 +34,7 @@ type trace struct {
 	since      time.Time // when it had its first lock
 	lead, span time.Duration
 
+	hasInsertID              bool // a statement has used LAST_INSERT_ID(), so the host's connection has its own
 	lastShared, lastSelected bool // of its latest statement
 }
 

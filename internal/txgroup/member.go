@@ -12,6 +12,7 @@ import (
 type request struct {
 	session.Command
 	inspects      bool // so nothing may run before it
+	usesInsertID  bool
 	ends, commits bool
 }
 

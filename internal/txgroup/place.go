@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
+	"github.com/hotrow/hotrow/internal/access"
 	"github.com/hotrow/hotrow/internal/backend"
 	"github.com/hotrow/hotrow/internal/session"
 	"github.com/hotrow/hotrow/internal/sqltext"
@@ -57,7 +58,7 @@ func (t *text) read(st *session.Statement) {
 // place says where the statement in hand would run, were its transaction a guest.
 func (h *handler) place() (where place, err error) {
 	st, tr := h.Statement, h.trace
-	switch {
+	switch h.usesInsertID = false; {
 	case !st.Whole || st.Cursor:
 		where = nowhere
 	case st.IsPlain(sqltext.Commit):
@@ -69,7 +70,8 @@ func (h *handler) place() (where place, err error) {
 	default:
 		where = h.placeOfOther()
 	}
-	tr.lastShared = where != elsewhere
+	h.usesInsertID = h.usesInsertID && where != elsewhere
+	tr.lastShared, tr.hasInsertID = where != elsewhere, tr.hasInsertID || h.usesInsertID
 	tr.lastSelected = where == shared && st.Verb == sqltext.Select && !st.Several
 	return where, err
 }
@@ -126,18 +128,21 @@ func (h *handler) placeOfRows() (place, error) {
 		return nowhere, err
 	}
 	h.text.read(st)
-	if slices.ContainsFunc(h.text.parts, func(sql []byte) bool {
+	if len(h.text.parts) == 0 || slices.ContainsFunc(h.text.parts, func(sql []byte) bool {
 		l := sqltext.NewLexer(sql, sqltext.Syntax{})
 		return !usesRows(sqltext.Classify(sql).Verb) || l.Next().Is("LOAD")
 	}) {
 		return nowhere, nil
 	}
-	looksBack := st.ReadsLastStatement() || st.Mentions("@@") && st.Mentions("_COUNT")
+	first := h.text.parts[0]
+	looksBack := sqltext.MayCall(first, "ROW_COUNT") || sqltext.MayCall(first, "FOUND_ROWS") || st.Mentions("@@") && st.Mentions("_COUNT")
+	h.usesInsertID = reach.Events&access.Insert != 0 || reach.RunsMore() || readsInsertID(st)
+	swaps := h.usesInsertID && !tr.hasInsertID
 	bare := len(reach.Uses) == 0 && !reach.Broken && !reach.Loose && !st.Several
 	switch {
 	case bare && !readsInsertID(st) && (!looksBack || !tr.lastShared):
 		return elsewhere, nil
-	case looksBack && !tr.lastShared, sqltext.MayCall(st.SQL, "FOUND_ROWS") && !tr.lastSelected,
+	case looksBack && (!tr.lastShared || swaps), sqltext.MayCall(first, "FOUND_ROWS") && !tr.lastSelected,
 		st.Guessed, st.ParsedUnder.Meaning != h.Settings.Meaning, !reach.IsPortable(), h.mode.manages(reach),
 		// The client would decode another statement's rows by the definitions that it has of its own.
 		st.Prepared && h.Capabilities.CachesMetadata() && (reach.Events == 0 || st.Mentions("RETURNING")):

@@ -15,8 +15,9 @@ const (
 	// After a group, the row's next transaction is likely one of many.
 	hotFor = 20 * time.Millisecond
 	// After a deadlock a row's groups are half as large, or pause if that leaves one member.
-	shrunkFor = 10 * time.Second
-	pausedFor = time.Second
+	shrunkFor    = 10 * time.Second
+	pausedFor    = time.Second
+	reserveOneIn = 12
 )
 
 type state uint8
@@ -175,6 +176,9 @@ func (all *queues) admit(g *group) *member {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	q := g.turn
+	if len(q.waiting) <= len(g.members)/reserveOneIn { // they keep the row busy while a large group's clients come back
+		return nil
+	}
 	for i := 0; i < len(q.waiting) && len(g.members) < q.maxSize && all.shielded[g.ID] == 0; {
 		m := q.waiting[i]
 		if m.peers != g.peers {

@@ -34,7 +34,8 @@ func (g *group) execute(m *member, r request) (*wire.Transcript, rewrite.Reason,
 		}
 		wire.SetStatementID(packet[len(packet)-len(r.Payload):], id)
 	}
-	handover := g.handover(m)
+	swaps := r.usesInsertID && g.latest != m
+	handover := g.handover(m, swaps)
 	m.setRunning(true)
 	replies, err := g.Pipeline(append(handover, packet)...)
 	m.setRunning(false)
@@ -42,11 +43,11 @@ func (g *group) execute(m *member, r request) (*wire.Transcript, rewrite.Reason,
 	if err != nil && !tooLarge {
 		return nil, "", err
 	}
-	if len(handover) > 0 {
-		if slices.ContainsFunc(replies[:len(handover)], func(reply *wire.Transcript) bool { return reply.ErrorCode != 0 }) {
-			return nil, "", errSpoiled
-		}
-		g.latest.insertID, g.latest, m.begun = replies[0].Cell(0), m, true
+	if slices.ContainsFunc(replies[:len(handover)], func(reply *wire.Transcript) bool { return reply.ErrorCode != 0 }) {
+		return nil, "", errSpoiled
+	}
+	if m.begun = true; swaps {
+		g.latest.insertID, g.latest = replies[0].Cell(0), m
 	}
 	if tooLarge {
 		return nil, reasonUnshareable, nil
@@ -54,12 +55,14 @@ func (g *group) execute(m *member, r request) (*wire.Transcript, rewrite.Reason,
 	return g.judge(m, replies[len(handover)])
 }
 
-// handover returns what comes before a guest's first statement.
-func (g *group) handover(m *member) (commands [][]byte) {
-	if m.begun {
-		return nil
+// handover returns what must come before a guest's statement. With swaps, the first takes one LAST_INSERT_ID() out and puts its own in.
+func (g *group) handover(m *member, swaps bool) (commands [][]byte) {
+	if swaps {
+		commands = append(commands, g.query(selectInsertID+",LAST_INSERT_ID("+m.insertID+") LIMIT 1"))
 	}
-	commands = append(commands, g.query(selectInsertID+",LAST_INSERT_ID("+m.insertID+") LIMIT 1"))
+	if m.begun {
+		return commands
+	}
 	if !g.shared {
 		if g.shared = true; g.lockWait() != g.peers.lockWait {
 			commands = append(commands, g.query(lockWaitSQL(g.lockWait())))
