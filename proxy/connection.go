@@ -32,6 +32,7 @@ type connection struct {
 	client, backend net.Conn
 	up, down        *wire.Stream
 	compressed      bool
+	withheld        wire.Capabilities
 
 	// Shared by the goroutines.
 	awaited     atomic.Pointer[exchange]

@@ -31,7 +31,7 @@ func (c *connection) forward(st *statement) error {
 	}
 	head, replaces := st.headWithTypes()
 	x := c.expect(st.packet.Head[0])
-	x.statement = st
+	x.statement, x.pretend = st, c.Transaction.Unsent
 	x.response.NoteRequest(st.packet.Head)
 	c.dispatch()
 	if head != nil {

@@ -59,7 +59,8 @@ func (c *connection) relayGreeting() (wire.Capabilities, error) {
 	if len(p.Head) > 0 && p.Head[0] == mysql.ERR_HEADER {
 		return 0, errors.Join(errRefused, writePacket(c.client, p))
 	}
-	greeting, err := wire.ParseGreeting(p.Head)
+	c.withheld = c.server.rules.Load().withheld
+	greeting, err := wire.ParseGreeting(p.Head, c.withheld)
 	if err != nil {
 		return 0, c.unreachable(fmt.Errorf("its greeting: %w", err))
 	}
@@ -106,7 +107,7 @@ func (c *connection) readLoginPacket() (wire.Packet, wire.Capabilities, error) {
 	var asked wire.Capabilities
 	p, err := wire.ReadPacket(c.client)
 	if err == nil {
-		asked, err = wire.ParseLogin(p.Head)
+		asked, err = wire.ParseLogin(p.Head, c.withheld)
 	}
 	if errors.Is(err, wire.ErrMalformed) || errors.Is(err, wire.ErrTooLarge) {
 		c.refuseLogin(p, "Bad handshake")

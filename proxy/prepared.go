@@ -58,7 +58,7 @@ func (c *connection) prepare(p wire.Packet) error {
 		if c.MariaDB {
 			c.prepared.last = response.StatementID
 		}
-		if response.ErrorCode == 0 {
+		if c.PrepareFailed = response.ErrorCode != 0; !c.PrepareFailed {
 			known.id, known.params = response.StatementID, response.Params
 			c.prepared.add(known)
 		} else {

@@ -47,7 +47,7 @@ func (c *connection) forwardRewritten(st *statement) error {
 		return err
 	}
 	x := c.expect(kind)
-	x.statement, x.retyper = st, retyper
+	x.statement, x.retyper, x.pretend = st, retyper, c.Transaction.Unsent
 	c.dispatch()
 	return c.send(command)
 }

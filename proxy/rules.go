@@ -12,13 +12,15 @@ import (
 	"github.com/hotrow/hotrow/internal/certs"
 	"github.com/hotrow/hotrow/internal/rules"
 	"github.com/hotrow/hotrow/internal/session"
+	"github.com/hotrow/hotrow/internal/wire"
 )
 
 // ruleSet is everything that a reload replaces. It never changes once in use.
 type ruleSet struct {
 	rules                 []*session.Rule
 	clientTLS, backendTLS *tls.Config
-	optsIn                bool // some rule gives something up
+	optsIn                bool              // some rule gives something up
+	withheld              wire.Capabilities // from new connections
 }
 
 // Reload puts the rules and certificates of config in use. After an error the old ones stay.
@@ -65,6 +67,9 @@ func (s *Server) prepare(config *rules.Config, starting bool) (next *ruleSet, er
 			}
 		}
 		next.rules, next.optsIn = append(next.rules, r), next.optsIn || r.Rule.NeedsSight()
+		if r.Rule.Group != nil { // rows may come from a statement other than the one that the client prepared
+			next.withheld = wire.CacheMetadata
+		}
 	}
 	return next, nil
 }

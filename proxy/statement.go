@@ -127,6 +127,7 @@ func (c *connection) ended(st *statement, errorCode uint16) {
 	if st.Verb == sqltext.Opaque && !st.reached {
 		clear(c.dynamic)
 	}
+	c.PrepareFailed = false
 	c.observeEnd(st)
 }
 

@@ -106,7 +106,7 @@ func login(socket net.Conn, config rules.Backend, tlsConfig *tls.Config) (*Conn,
 		return nil, fmt.Errorf("reading the greeting: %w", err)
 	}
 	replay := bytes.NewReader(wire.AppendPacket(nil, first.Seq, first.Head))
-	greeting, _ := wire.ParseGreeting(first.Head) // the library reports a bad one
+	greeting, _ := wire.ParseGreeting(first.Head, 0) // the library reports a bad one
 	network := mysql.GetNetProto(config.Address)
 	useTLS := config.TLS != rules.BackendTLS{} || network == "tcp" && greeting.Capabilities.Has(mysql.CLIENT_SSL)
 

@@ -80,6 +80,7 @@ type State struct {
 	MariaDB         bool
 	Capabilities    wire.Capabilities
 	MultiStatements bool
+	PrepareFailed   bool        // since the last statement
 	Ending          atomic.Bool // set before the client can learn that its connection has failed
 	Settings        Settings
 	Transaction     Transaction

@@ -130,7 +130,7 @@ func (t *Transaction) NoteStatus(response *wire.Response) (ended bool) {
 func (t *Transaction) NoteReply(st *Statement, response *wire.Response) (chained bool) {
 	open, succeeded := t.OnServer(), response.ErrorCode == 0 && !response.MultiResult
 	begins, ends := succeeded && st.Verb == sqltext.Begin, succeeded && (st.Verb == sqltext.Commit || st.Verb == sqltext.Rollback)
-	t.Explicit = open && (t.Explicit || begins)
+	t.Explicit = t.IsOpen() && (t.Explicit || begins)
 	switch {
 	case begins:
 		t.Touched, t.OneShot = !t.foreseen.plainBegin || t.OneShot, false

@@ -56,10 +56,7 @@ func (h *handler) runAsGuest(where place) (bool, error) {
 		if h.guest.isOut() {
 			return false, h.leave(request{ends: true, commits: true})
 		}
-		if h.Transaction.OnServer() {
-			return false, nil
-		}
-		return false, h.insist("BEGIN") // for the reply's flags
+		return false, nil
 	case commits, rollsBack:
 		if err := h.leave(request{ends: true, commits: where == commits}); err != nil {
 			return false, err
@@ -173,9 +170,8 @@ func (h *handler) killHostsQuery() error {
 
 // refuse rolls the guest back for a statement that has no place.
 func (h *handler) refuse() error {
-	tr := h.trace
-	tr.plan.kinds.bar(tr.kind, reasonUnshareable)
-	h.mode.rolledBack.WithLabelValues(tr.row.table.name(), string(reasonUnshareable)).Inc()
+	h.bar()
+	h.mode.rolledBack.WithLabelValues(h.trace.row.table.name(), string(reasonUnshareable)).Inc()
 	return cmp.Or(h.leave(request{ends: true}), error(errUnshareable))
 }
 

@@ -128,7 +128,7 @@ func (h *handler) follow() (bool, error) {
 		return false, err
 	}
 	if where == nowhere {
-		tr.plan.kinds.bar(tr.kind, reasonUnshareable)
+		h.bar()
 	}
 	if h.guest != nil {
 		return h.runAsGuest(where)
@@ -144,7 +144,18 @@ func (h *handler) follow() (bool, error) {
 	if where == nowhere || where >= commits {
 		h.passTurn()
 	}
-	return false, h.beforeChain(where)
+	return h.endReopened(where)
+}
+
+// bar keeps the transaction's kind out of groups, for the statement in hand.
+func (h *handler) bar() {
+	if tr := h.trace; tr.plan.kinds.bar(tr.kind, reasonUnshareable) {
+		shape := "not read"
+		if template, _ := h.values(); template != nil {
+			shape = template.Shape
+		}
+		h.mode.log.Info("a kind of transaction has a statement that cannot be grouped", "rule", tr.row.table.name(), "statement", shape)
+	}
 }
 
 func (h *handler) noteLaterRow() error {
@@ -165,18 +176,25 @@ func (h *handler) noteLaterRow() error {
 	return nil
 }
 
-// beforeChain keeps the next transaction from inheriting a level that its client never asked for.
-func (h *handler) beforeChain(where place) error {
-	if st := h.Statement; !h.reopened || st.Verb != sqltext.Commit && st.Verb != sqltext.Rollback || !st.Mentions("CHAIN") {
-		return nil
+// endReopened keeps hotrow's own BEGIN from showing: in the state that MySQL reports, or in the level of a chained transaction.
+func (h *handler) endReopened(where place) (answered bool, err error) {
+	st, sql := h.Statement, session.RollbackSQL
+	if where == commits || where == commitsFirst {
+		sql = commitSQL
 	}
-	parses, _, err := h.parses()
-	if parses && where == commitsFirst {
-		_, err = h.Query(commitSQL)
-	} else if parses && where == rollsBackFirst {
-		_, err = h.Query(session.RollbackSQL)
+	switch {
+	case !h.reopened:
+	case (where == commits || where == rollsBack) && !h.Transaction.Explicit && !h.MariaDB && h.Capabilities.Has(mysql.CLIENT_SESSION_TRACK):
+		if _, err = h.Query(sql); err == nil {
+			return true, h.AnswerBoundary()
+		}
+	case where >= commitsFirst && (st.Verb == sqltext.Commit || st.Verb == sqltext.Rollback) && st.Mentions("CHAIN"):
+		var parses bool
+		if parses, _, err = h.parses(); parses {
+			_, err = h.Query(sql)
+		}
 	}
-	return err
+	return false, err
 }
 
 // BeforeForward is where a transaction joins, once no other mode has kept its statement.
@@ -212,6 +230,9 @@ func (h *handler) Ended(errorCode uint16) {
 	st, t := h.Statement, &h.Transaction
 	if h.opens && h.trace != nil && h.trace.since.IsZero() {
 		h.trace.since = time.Now()
+	}
+	if errorCode != 0 && h.trace != nil {
+		h.trace.warningsShared = h.trace.lastShared
 	}
 	if !h.committing.IsZero() {
 		h.mode.noteCommit(time.Since(h.committing))

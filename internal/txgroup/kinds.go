@@ -36,7 +36,10 @@ type trace struct {
 
 	hasInsertID              bool // a statement has used LAST_INSERT_ID(), so the host's connection has its own
 	lastShared, lastSelected bool // of its latest statement
+	warningsShared           bool // MariaDB keeps them until a statement fails or uses a table
 }
+
+func (t *trace) failedElsewhere() { t.lastShared, t.warningsShared = false, false }
 
 func (t *trace) reach(locked row) {
 	if locked == t.first {
@@ -116,10 +119,12 @@ func (all *kinds) obstacle(k *kind, commit time.Duration) rewrite.Reason {
 	}
 }
 
-func (all *kinds) bar(k *kind, reason rewrite.Reason) {
+func (all *kinds) bar(k *kind, reason rewrite.Reason) (isNew bool) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
+	isNew = time.Until(k.barredUntil) < 0
 	k.barredUntil, k.barredFor = time.Now().Add(barredFor), reason
+	return isNew
 }
 
 // learn takes in a transaction that its client has ended. One outlier is not enough to change a kind's way.

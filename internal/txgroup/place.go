@@ -11,6 +11,7 @@ import (
 	"github.com/hotrow/hotrow/internal/backend"
 	"github.com/hotrow/hotrow/internal/session"
 	"github.com/hotrow/hotrow/internal/sqltext"
+	"github.com/hotrow/hotrow/internal/wire"
 )
 
 // place is where a guest's statement runs.
@@ -58,7 +59,10 @@ func (t *text) read(st *session.Statement) {
 // place says where the statement in hand would run, were its transaction a guest.
 func (h *handler) place() (where place, err error) {
 	st, tr := h.Statement, h.trace
-	switch h.usesInsertID = false; {
+	if h.usesInsertID = false; h.PrepareFailed {
+		tr.failedElsewhere()
+	}
+	switch {
 	case !st.Whole || st.Cursor:
 		where = nowhere
 	case st.IsPlain(sqltext.Commit):
@@ -72,6 +76,7 @@ func (h *handler) place() (where place, err error) {
 	}
 	h.usesInsertID = h.usesInsertID && where != elsewhere
 	tr.lastShared, tr.hasInsertID = where != elsewhere, tr.hasInsertID || h.usesInsertID
+	tr.warningsShared = tr.warningsShared || where == shared
 	tr.lastSelected = where == shared && st.Verb == sqltext.Select && !st.Several
 	return where, err
 }
@@ -92,7 +97,7 @@ func (h *handler) placeOfOther() place {
 	case st.Verb == sqltext.Savepoint && savepointName(st) != "":
 		return savepoint
 	case st.StartsWith("SHOW", "WARNINGS"), st.StartsWith("SHOW", "ERRORS"), st.StartsWith("SHOW", "COUNT"):
-		if h.trace.lastShared {
+		if h.trace.lastShared && !h.MariaDB || h.MariaDB && h.trace.warningsShared {
 			return inspects
 		}
 		return elsewhere
@@ -104,10 +109,12 @@ func (h *handler) placeOfOther() place {
 }
 
 func (h *handler) placeOfAutocommit() place {
-	sets := func(values ...string) bool {
-		return slices.ContainsFunc(values, func(value string) bool { return h.Statement.StartsWith("SET", "AUTOCOMMIT", "=", value) })
+	l := sqltext.NewLexer(h.Statement.SQL, sqltext.Syntax{})
+	for token := l.Next(); !token.Is("="); {
+		token = l.Next()
 	}
-	switch on, off := sets("1", "ON", "TRUE"), sets("0", "OFF", "FALSE"); {
+	value := l.Next()
+	switch on, off := string(value.Text) == "1" || value.IsAny("ON", "TRUE"), string(value.Text) == "0" || value.IsAny("OFF", "FALSE"); {
 	case h.hasAutocommit() && on, !h.hasAutocommit() && off:
 		return elsewhere
 	case on:
@@ -145,7 +152,7 @@ func (h *handler) placeOfRows() (place, error) {
 	case looksBack && (!tr.lastShared || swaps), sqltext.MayCall(first, "FOUND_ROWS") && !tr.lastSelected,
 		st.Guessed, st.ParsedUnder.Meaning != h.Settings.Meaning, !reach.IsPortable(), h.mode.manages(reach),
 		// The client would decode another statement's rows by the definitions that it has of its own.
-		st.Prepared && h.Capabilities.CachesMetadata() && (reach.Events == 0 || st.Mentions("RETURNING")):
+		st.Prepared && h.Capabilities&wire.CacheMetadata != 0 && (reach.Events == 0 || st.Mentions("RETURNING")):
 		return nowhere, nil
 	case bare:
 		return inspects, nil

@@ -15,12 +15,14 @@ const (
 	mariaDBProgress      = 1 << 32
 	mariaDBBulk          = 1 << 34
 	mariaDBExtendedTypes = 1 << 35
-	mariaDBCacheMetadata = 1 << 36
 	mariaDBBulkResults   = 1 << 37
+
+	// CacheMetadata has MariaDB leave out the column definitions that it takes a client to have.
+	CacheMetadata Capabilities = 1 << 36
 
 	// followed is every flag whose effect on the protocol is known here.
 	followed Capabilities = 1<<32 - 1 | mariaDBProgress | mariaDBBulk | mariaDBExtendedTypes |
-		mariaDBCacheMetadata | mariaDBBulkResults
+		CacheMetadata | mariaDBBulkResults
 
 	compression = mysql.CLIENT_COMPRESS | mysql.CLIENT_ZSTD_COMPRESSION_ALGORITHM
 
@@ -29,9 +31,6 @@ const (
 
 // Has reports whether any of the given mysql.CLIENT_ flags is set.
 func (c Capabilities) Has(flags uint32) bool { return uint32(c)&flags != 0 }
-
-// CachesMetadata reports whether the server leaves out column definitions that it takes the client to have.
-func (c Capabilities) CachesMetadata() bool { return c&mariaDBCacheMetadata != 0 }
 
 // OfReplies leaves out the flags that bear only on the login or end at hotrow.
 func (c Capabilities) OfReplies() Capabilities {
@@ -45,8 +44,8 @@ type Greeting struct {
 	MariaDB      bool
 }
 
-// ParseGreeting decodes a greeting and clears, in place, the flags that hotrow cannot follow.
-func ParseGreeting(payload []byte) (Greeting, error) {
+// ParseGreeting decodes a greeting and clears, in place, the flags that hotrow cannot follow and those of MariaDB's that are withheld.
+func ParseGreeting(payload []byte, withheld Capabilities) (Greeting, error) {
 	c := cursor{rest: payload}
 	if c.uint(1) != uint64(mysql.ClassicProtocolVersion) {
 		return Greeting{}, ErrMalformed
@@ -62,13 +61,13 @@ func ParseGreeting(payload []byte) (Greeting, error) {
 	if c.short || len(version) == 0 {
 		return Greeting{}, ErrMalformed
 	}
-	g.Capabilities = withExtended(g.Capabilities, extended)
+	g.Capabilities = withExtended(g.Capabilities, extended, withheld)
 	return g, nil
 }
 
 // ParseLogin returns the flags of a TLS request or handshake response. It clears, in place,
-// those that hotrow cannot follow, and compression, which ends at hotrow.
-func ParseLogin(payload []byte) (Capabilities, error) {
+// those that ParseGreeting does, and compression, which ends at hotrow.
+func ParseLogin(payload []byte, withheld Capabilities) (Capabilities, error) {
 	if len(payload) < loginFixedSize {
 		return 0, ErrMalformed
 	}
@@ -77,15 +76,15 @@ func ParseLogin(payload []byte) (Capabilities, error) {
 		return 0, ErrMalformed
 	}
 	binary.LittleEndian.PutUint32(payload, flags&^compression)
-	return withExtended(Capabilities(flags), payload[loginFixedSize-4:loginFixedSize]), nil
+	return withExtended(Capabilities(flags), payload[loginFixedSize-4:loginFixedSize], withheld), nil
 }
 
 // withExtended adds MariaDB's flags, whose presence it signals by clearing the lowest flag.
-func withExtended(c Capabilities, field []byte) Capabilities {
+func withExtended(c Capabilities, field []byte, withheld Capabilities) Capabilities {
 	if c.Has(mysql.CLIENT_LONG_PASSWORD) {
 		return c
 	}
-	c = (c | Capabilities(binary.LittleEndian.Uint32(field))<<32) & followed
+	c = (c | Capabilities(binary.LittleEndian.Uint32(field))<<32) & followed &^ withheld
 	binary.LittleEndian.PutUint32(field, uint32(c>>32))
 	return c
 }

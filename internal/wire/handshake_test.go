@@ -24,12 +24,12 @@ func TestGreetings(t *testing.T) {
 		{"5.5.5-10.11.0-MariaDB", "\xfe\xff", "\xff\x01\x00\x00", "\x3d\x00\x00\x00", Greeting{0x100002a, 0x3d01fffffe, true}},
 	} {
 		payload := greeting(c.version, c.low, c.extended)
-		got, err := ParseGreeting(payload)
+		got, err := ParseGreeting(payload, 0)
 		if err != nil || got != c.want || !bytes.Equal(payload, greeting(c.version, c.low, c.masked)) {
 			t.Errorf("%s: got %+v, %v and %q", c.version, got, err, payload)
 		}
 		for cut := range payload {
-			if _, err := ParseGreeting(payload[:cut]); !errors.Is(err, ErrMalformed) {
+			if _, err := ParseGreeting(payload[:cut], 0); !errors.Is(err, ErrMalformed) {
 				t.Errorf("%s cut at %d: got %v", c.version, cut, err)
 			}
 		}
@@ -43,7 +43,7 @@ func TestLoginKeepsCompressionFromTheServer(t *testing.T) {
 	payload := PasswordlessLogin("app")
 	payload[0] |= byte(mysql.CLIENT_COMPRESS)
 	payload[3] |= byte(mysql.CLIENT_ZSTD_COMPRESSION_ALGORITHM >> 24)
-	caps, err := ParseLogin(payload)
+	caps, err := ParseLogin(payload, 0)
 	if err != nil || uint32(caps)&compression != compression || !bytes.Equal(payload, PasswordlessLogin("app")) {
 		t.Errorf("got %x, %v and %q", caps, err, payload)
 	}
@@ -51,7 +51,7 @@ func TestLoginKeepsCompressionFromTheServer(t *testing.T) {
 
 func TestBadLogins(t *testing.T) {
 	for _, payload := range [][]byte{nil, PasswordlessLogin("")[:loginFixedSize-1], make([]byte, loginFixedSize)} {
-		if _, err := ParseLogin(payload); !errors.Is(err, ErrMalformed) {
+		if _, err := ParseLogin(payload, 0); !errors.Is(err, ErrMalformed) {
 			t.Errorf("%q: got %v", payload, err)
 		}
 	}
@@ -62,11 +62,11 @@ func FuzzHandshake(f *testing.F) {
 	f.Add(greeting("11.4.0-MariaDB", "\xfe\xff", "\xff\xff\xff\xff"))
 	f.Add(PasswordlessLogin("app"))
 	f.Fuzz(func(t *testing.T, payload []byte) {
-		if g, err := ParseGreeting(bytes.Clone(payload)); err == nil && g.Capabilities&^followed != 0 {
+		if g, err := ParseGreeting(bytes.Clone(payload), 0); err == nil && g.Capabilities&^followed != 0 {
 			t.Fatalf("the greeting has flags %x", g.Capabilities)
 		}
-		if first, err := ParseLogin(payload); err == nil {
-			if again, err := ParseLogin(payload); err != nil || again != first&followed&^Capabilities(compression) {
+		if first, err := ParseLogin(payload, 0); err == nil {
+			if again, err := ParseLogin(payload, 0); err != nil || again != first&followed&^Capabilities(compression) {
 				t.Fatalf("flags %x are passed on as %x, %v", first, again, err)
 			}
 		}

@@ -96,15 +96,15 @@ func (t *Transcript) PreparedColumns() [][]byte {
 	return t.payloads[end-count : end]
 }
 
-// statusAt is where the flags are in an EOF, and in an OK that counts no rows.
+// statusAt is where the flags are in an EOF, and in an OK that counts few rows.
 const statusAt = 3
 
-// MarkInTransaction sets the in-transaction flag if the next packet has flags. The command must be one that runs no statement.
+// MarkInTransaction sets the in-transaction flag if the next packet has flags. The command must change few rows, and start no transaction.
 func (r *Response) MarkInTransaction(p Packet) {
 	if len(p.Head) <= statusAt || p.Size == mysql.MaxPayloadLen {
 		return
 	}
-	if p.Head[0] == mysql.EOF_HEADER || p.Head[0] == mysql.OK_HEADER && r.phase == phaseStatus {
+	if p.Head[0] == mysql.EOF_HEADER || p.Head[0] == mysql.OK_HEADER && (r.phase == phaseStatus || r.phase == phaseResult) {
 		p.Head[statusAt] |= byte(mysql.SERVER_STATUS_IN_TRANS)
 	}
 }

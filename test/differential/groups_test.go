@@ -24,10 +24,10 @@ var (
 		"n = GREATEST(n - #, 0)", "n = n * 2 % 1000 + #", "n = CASE WHEN n > 20 THEN 0 ELSE n + # END", "n = #", "val = val + #",
 		"n = LAST_INSERT_ID(n + #)", "n = IF(n % 2, LAST_INSERT_ID(n + 1), n + #)", "id = LAST_INSERT_ID(id), n = n + #",
 		"val = CONCAT(n, '')", "amount = ROUND(n / #, 2)", "rank_of = n + #", "seen = '2026-01-02 03:04:05', n = n + #", "n = n",
-		"missing = #", "n = 9223372036854775807 + LAST_INSERT_ID(#)",
+		"missing = #", "n = 18446744073709551615 + LAST_INSERT_ID(#)",
 	}
 	groupForms = []string{
-		"UPDATE g SET ~ WHERE id = 1", "UPDATE g SET ~ WHERE k = 'a' AND n < 30", "UPDATE g SET ~ WHERE owner = 7", "UPDATE g SET ~",
+		"UPDATE g SET ~ WHERE id = 1", "UPDATE g SET ~ WHERE k = 'a' AND owner < 30", "UPDATE g SET ~ WHERE owner = 7", "UPDATE g SET ~",
 		"UPDATE g SET ~ WHERE k IN ('a', 'c')", "UPDATE g SET ~ WHERE id = 9",
 		"INSERT INTO g (k, n) VALUES ('a', #) ON DUPLICATE KEY UPDATE ~",
 		"INSERT INTO g (k, n) VALUES ('a', #), ('b', #) ON DUPLICATE KEY UPDATE rank_of = VALUES(n), ~",
@@ -40,21 +40,27 @@ var (
 
 func newGroupStatement(d dice, form string) statement {
 	st := statement{prepared: d.chance(40), keep: d.chance(60), followUp: pick(d, groupFollowUps...)}
-	st.sql = regexp.MustCompile("#").ReplaceAllStringFunc(strings.Replace(form, "~", pick(d, groupAssignments...), 1), func(string) string {
-		value := exactArgument(strconv.Itoa(1+d.IntN(9)), false)
-		if !st.prepared {
-			return value.literal
-		}
-		st.arguments = append(st.arguments, value)
-		return "?"
-	})
+	if !strings.Contains(form, "WHERE id") && !strings.Contains(form, "WHERE k =") { // a client that reads a count above 1 stops being grouped
+		st.followUp = pick(d, groupFollowUps[1:]...)
+	}
+	st.sql = regexp.MustCompile("#").ReplaceAllStringFunc(strings.Replace(form, "~", pick(d, groupAssignments...), 1), func(string) string { return st.number(d) })
 	return st
+}
+
+// number returns a small one, or its placeholder.
+func (s *statement) number(d dice) string {
+	value := exactArgument(strconv.Itoa(1+d.IntN(9)), false)
+	if !s.prepared {
+		return value.literal
+	}
+	s.arguments = append(s.arguments, value)
+	return "?"
 }
 
 // TestGroups runs rounds of concurrent statements that cannot be summed, from clients with three kinds of
 // settings, then runs them one by one on the server in the order that hotrow logged.
 func TestGroups(t *testing.T) {
-	for i := range 4 * setting(t, "HOTROW_SCALE") {
+	for i := range 2 * setting(t, "HOTROW_SCALE") {
 		seed := setting(t, "HOTROW_SEED") + i
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()

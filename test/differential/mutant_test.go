@@ -61,6 +61,22 @@ var mutants = []mutant{
 		"Linearizable/^group$", wrongHistory,
 	},
 	{
+		"guests share a snapshot", "internal/txgroup/join.go", "LEVEL READ COMMITTED", "LEVEL REPEATABLE READ",
+		"Turns", "a read misses an earlier commit",
+	},
+	{
+		"guest's COMMIT is answered early", "internal/txgroup/guest.go", "	<-m.group.done\n	h.guest = nil", "	h.guest = nil",
+		"Turns", "an answer came before its effect",
+	},
+	{
+		"guest gets another's insert id", "internal/txgroup/shared.go", `",LAST_INSERT_ID("+m.insertID+") LIMIT 1"`, `" LIMIT 1"`,
+		"Turns", " differ",
+	},
+	{
+		"guest's ROLLBACK undoes nothing", "internal/txgroup/host.go", `"ROLLBACK TO " + guestSavepoint`, `"DO 1"`,
+		"Turns", "an answer came before its effect",
+	},
+	{
 		"snapshot sees later changes", "internal/behind/view.go", "return l.last < v.at && (", "return (",
 		"Transactions/^journal$", wrongReply,
 	},

@@ -1,0 +1,41 @@
+package txgroup
+
+import (
+	"testing"
+	"time"
+
+	"github.com/hotrow/hotrow/internal/rules"
+	"github.com/hotrow/hotrow/internal/session"
+	"github.com/hotrow/hotrow/test/fake"
+)
+
+func hotRow(key string) row {
+	return row{&table{Rule: fake.SKU(func(r *rules.Rule) { r.Group = &rules.Group{MaxSize: 8, MaxWait: time.Hour} })}, key}
+}
+
+func TestDeadlocksShrinkARowsGroupsAndThenPauseThem(t *testing.T) {
+	all, r := newQueues(10), hotRow("1")
+	q, reason := all.goAlone(r)
+	if reason != session.ReasonUncontended {
+		t.Fatalf("a quiet row gives %q", reason)
+	}
+	for _, step := range []struct {
+		size       int
+		deadlocked bool
+		next       int
+		paused     bool
+	}{{8, false, 8, false}, {8, true, 4, false}, {4, false, 5, false}, {3, false, 5, false}, {3, true, 2, true}} {
+		all.finish(&group{handler: &handler{Client: session.Client{State: new(session.State)}}, turn: q, members: make([]*member, step.size)}, step.deadlocked)
+		if _, reason := all.goAlone(r); q.maxSize != step.next || (reason == reasonDeadlock) != step.paused {
+			t.Errorf("after %+v the size is %d and the reason %q", step, q.maxSize, reason)
+		}
+	}
+}
+
+func TestAQuietRowIsForgotten(t *testing.T) {
+	all := newQueues(10)
+	q, _ := all.goAlone(hotRow("1"))
+	if all.release(q); len(all.byRow) != 0 {
+		t.Errorf("%d queues are left", len(all.byRow))
+	}
+}
