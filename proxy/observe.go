@@ -1,8 +1,10 @@
 package proxy
 
 import (
+	"slices"
 	"time"
 
+	"github.com/hotrow/hotrow/internal/access"
 	"github.com/hotrow/hotrow/internal/backend"
 	"github.com/hotrow/hotrow/internal/hotspot"
 	"github.com/hotrow/hotrow/internal/session"
@@ -11,14 +13,27 @@ import (
 	"github.com/hotrow/hotrow/rewrite"
 )
 
-// Longer statements are bulk writes, which would be slow to sample and name no one row.
-const maxSampledBytes = 8 << 10
+const (
+	// Longer statements are bulk writes, which would be slow to sample and name no one row.
+	maxSampledBytes = 8 << 10
+	maxFollowed     = 8 // samples in one transaction
+)
 
-// observedSession follows one sampled update until its outcome and its kind of transaction are known.
+// observedSession follows one sampled update until its outcome and its kind of transaction are known,
+// and those of a transaction until it ends.
 type observedSession struct {
-	sample   *hotspot.Observation // nil nearly always
-	started  time.Time
-	answered bool
+	sample     *hotspot.Observation // nil nearly always
+	started    time.Time
+	answered   bool
+	followed   []followedSample
+	committing time.Time
+}
+
+type followedSample struct {
+	*hotspot.Observation
+	hotspot.Course
+	since   time.Time
+	written bool // its table, later on
 }
 
 // SampleInto has the Server tell tracker of the updates that it sees. Call it before Serve.
@@ -29,15 +44,25 @@ func (s *Server) Inspect(work func(*backend.Conn) error) error { return s.pool.D
 
 // observeStart sees each statement while its text is at hand, before it is recognised.
 func (c *connection) observeStart(st *statement) {
-	tracker := c.server.tracker
-	if st.Verb != sqltext.Update && st.Verb != sqltext.Insert || !st.Whole || len(st.SQL) > maxSampledBytes || tracker == nil {
+	tracker, o := c.server.tracker, &c.observed
+	writes := st.Verb == sqltext.Update || st.Verb == sqltext.Insert
+	for i := range o.followed {
+		f := &o.followed[i]
+		f.written = f.written || writes && string(st.Table) == f.Table
+		f.ReadsBack = f.ReadsBack || (!writes || string(st.Table) != f.Table) && sqltext.HasWord(st.SQL, f.Table)
+	}
+	if o.committing = (time.Time{}); len(o.followed) > 0 && st.Verb == sqltext.Commit {
+		o.committing = time.Now()
+	}
+	locks := st.Verb == sqltext.Select && !c.Transaction.Autocommits() && (st.Mentions("UPDATE") || st.Mentions("SHARE"))
+	if !writes && !locks || !st.Whole || len(st.SQL) > maxSampledBytes || tracker == nil {
 		return
 	}
-	if c.observed.sample != nil {
+	if o.sample != nil {
 		c.recordSample(hotspot.WithOthers)
 	}
 	if weight := tracker.Pick(); weight > 0 {
-		c.observed = observedSession{sample: c.sample(st, weight), started: time.Now()}
+		o.sample, o.started, o.answered = c.sample(st, weight), time.Now(), false
 	}
 }
 
@@ -45,7 +70,14 @@ func (c *connection) sample(st *statement, weight int) *hotspot.Observation {
 	if st.Verb == sqltext.Insert && !st.Mentions("DUPLICATE") {
 		return nil
 	}
-	parsedUnder, scanned := st.ParsedUnder, &rewrite.Statement{}
+	parsedUnder, scanned, schema, table := st.ParsedUnder, &rewrite.Statement{}, st.Schema, st.Table
+	if st.Verb == sqltext.Select {
+		var text access.Scan
+		if text.Read(st.SQL, parsedUnder.Syntax); !text.Locks || len(text.Uses) != 1 {
+			return nil
+		}
+		schema, table = text.Uses[0].Schema, text.Uses[0].Name
+	}
 	if scanned.Scan(st.SQL, &parsedUnder.Settings) != "" {
 		return nil
 	}
@@ -58,13 +90,13 @@ func (c *connection) sample(st *statement, weight int) *hotspot.Observation {
 		*scanned = rewrite.Statement{Shape: prepared.Shape}
 		scanned.Fill(&prepared, params.Values)
 	}
-	sample := hotspot.Sample{Weight: weight, Schema: string(st.Schema), Table: string(st.Table), Statement: scanned}
-	if st.Schema == nil {
+	sample := hotspot.Sample{Weight: weight, Schema: string(schema), Table: string(table), Statement: scanned, Locks: st.Verb == sqltext.Select}
+	if schema == nil {
 		sample.Schema = parsedUnder.Schema
 	}
 	switch {
 	case c.Transaction.Autocommits():
-	case !c.Transaction.Touched:
+	case !c.Transaction.Touched && !sample.Locks:
 		sample.Transaction = hotspot.Alone // until the next statement shows otherwise
 	default:
 		sample.Transaction = hotspot.WithOthers
@@ -79,7 +111,12 @@ func (c *connection) observeEnd(st *statement) {
 	case o.sample == nil:
 	case !o.answered:
 		o.answered, o.sample.Latency = true, time.Since(o.started)
-		if o.noteOutcome(st); o.sample.Transaction != hotspot.Alone {
+		if o.noteOutcome(st); o.sample.Transaction != hotspot.Autocommit {
+			o.follow()
+		}
+		if o.sample.Locks { // it counts only if no write follows
+			o.sample = nil
+		} else if o.sample.Transaction != hotspot.Alone {
 			c.recordSample(o.sample.Transaction)
 		}
 	case st.Deferred: // it only now has an outcome
@@ -89,13 +126,25 @@ func (c *connection) observeEnd(st *statement) {
 	default:
 		c.recordSample(hotspot.WithOthers)
 	}
+	if len(o.followed) > 0 && (!c.Transaction.IsOpen() || st.Verb == sqltext.Commit || st.Verb == sqltext.Begin) {
+		c.recordCourses()
+	}
+}
+
+func (o *observedSession) follow() {
+	if len(o.followed) < maxFollowed {
+		o.followed = append(o.followed, followedSample{Observation: o.sample, since: time.Now()})
+	}
 }
 
 func (o *observedSession) noteOutcome(st *statement) {
 	o.sample.Grouped = st.Outcome == session.Grouped
 	o.sample.Merged = !o.sample.Grouped && st.Outcome != session.Forwarded && st.Outcome != session.Queued && st.Outcome != session.Uncounted
-	o.sample.Reason = string(st.Reason)
-	if o.sample.Ruled = st.Rule != nil; !o.sample.Ruled {
+	o.sample.Reason, o.sample.Ruled = string(st.Reason), st.Rule != nil
+	if o.sample.Locks {
+		o.sample.Reason, o.sample.Ruled = string(session.ReasonTransaction), st.rules.find([]byte(o.sample.Schema), []byte(o.sample.Table), false) != nil
+	}
+	if !o.sample.Ruled {
 		o.sample.Reason = "no_rule"
 	}
 }
@@ -104,4 +153,19 @@ func (c *connection) recordSample(kind hotspot.Transaction) {
 	c.observed.sample.Transaction = kind
 	c.server.tracker.Record(c.observed.sample)
 	c.observed.sample = nil
+}
+
+func (c *connection) recordCourses() {
+	o := &c.observed
+	for i, f := range o.followed {
+		if f.Locks && !f.written {
+			c.server.tracker.Record(f.Observation)
+		}
+		// A row's time runs from its first lock.
+		if !o.committing.IsZero() && !slices.ContainsFunc(o.followed[:i], func(earlier followedSample) bool { return earlier.Table == f.Table }) {
+			f.Span, f.Commit = o.committing.Sub(f.since), time.Since(o.committing)
+		}
+		c.server.tracker.RecordCourse(f.Observation, f.Course)
+	}
+	o.followed = nil
 }

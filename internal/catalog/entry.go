@@ -185,7 +185,7 @@ func (e *Entry) report(previous, next *version) {
 			e.log.Error("hotrow's account cannot see the views and triggers that may lead to the table, "+
 				"so ack, buckets and transactions are at their defaults", "run", grant)
 		}
-		if obstacle := rewrite.TableObstacle(e.Rule, next.table); obstacle != "" && (e.Rule.Columns != nil || rewrite.GroupObstacle(next.table) != "") {
+		if obstacle := rewrite.TableObstacle(e.Rule, next.table); obstacle != "" && (e.Rule.Columns != nil || rewrite.GroupObstacle(next.table) != "" && e.Rule.Group == nil) {
 			e.log.Warn("the table keeps updates from merging", "reason", obstacle, "because", obstacle.Explain())
 		} else {
 			e.log.Info("table loaded")

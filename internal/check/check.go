@@ -140,6 +140,8 @@ func (r *Report) table(conn *backend.Conn, rule *rules.Rule) {
 	}
 	unsummed := rewrite.TableObstacle(rule, table)
 	switch unsplit := rewrite.BucketObstacle(rule, table); {
+	case rule.Group != nil && table.InnoDB && (unsummed != "" || rule.Columns == nil):
+		r.add(OK, "%s: transactions on a row can be grouped; nothing is summed", rule.Name())
 	case rewrite.GroupObstacle(table) != "", unsummed != "" && rule.OptsIn():
 		r.add(Problem, "%v", rule.At.Errorf("an update of %q would be forwarded (%s): %s", rule.Name(), unsummed, unsummed.Explain()))
 	case unsplit != "" && rule.Buckets > 0:

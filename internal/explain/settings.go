@@ -6,6 +6,8 @@ import (
 	"github.com/hotrow/hotrow/internal/rules"
 )
 
+const groupNote = "transactions: group. A transaction that begins by locking a busy row takes its turn in a shared one, at READ COMMITTED."
+
 // addSettings says what the rule's settings mean for the statement.
 func (e *Explanation) addSettings(rule *rules.Rule) {
 	switch {
@@ -29,7 +31,10 @@ func (e *Explanation) addSettings(rule *rules.Rule) {
 	default:
 		if e.Outcome == Grouped {
 			e.Notes = append(e.Notes, "On a busy row it runs as sent, in one transaction with others that lock the same rows. "+
-				"On an idle row, or inside a transaction, it is forwarded.")
+				"On an idle row it is forwarded.")
+		}
+		if rule.Group != nil {
+			e.Notes = append(e.Notes, groupNote)
 		}
 		if e.Outcome == Queued {
 			e.Notes = append(e.Notes, "It waits its turn for the row in hotrow, then runs unchanged on the client's connection.")
@@ -66,6 +71,8 @@ func (e *Explanation) transactionNote(rule *rules.Rule) string {
 		buckets = fmt.Sprintf("buckets: %d. This one cannot go to a bucket: %s.", rule.Buckets, e.whyNotBucket)
 	}
 	switch {
+	case rule.Group != nil:
+		return groupNote
 	case rule.MergeTransactions && rule.Buckets > 0:
 		return merges + buckets
 	case rule.MergeTransactions:
@@ -73,6 +80,6 @@ func (e *Explanation) transactionNote(rule *rules.Rule) string {
 	case rule.Buckets > 0:
 		return buckets
 	default:
-		return "Inside a transaction it is forwarded, unless the rule sets transactions: merge or buckets."
+		return "Inside a transaction it is forwarded, unless the rule sets transactions or buckets."
 	}
 }

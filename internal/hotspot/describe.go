@@ -14,6 +14,7 @@ type description struct {
 	key        []keyPart
 	wholeTable bool     // it has no WHERE
 	counters   []string // the columns that it adds to
+	overwrites bool     // it also sets others
 }
 
 // keyPart is a column that a statement equates with one of its values.
@@ -31,7 +32,7 @@ type token struct {
 
 type tokens []token
 
-// describe reads the shape of an UPDATE or an upsert. With no key, the statement names no one row.
+// describe reads the shape of an UPDATE, an upsert or a SELECT. With no key, the statement names no one row.
 func describe(shape []byte) description {
 	var all tokens
 	l, slots := sqltext.NewLexer(shape, sqltext.Syntax{}), 0
@@ -43,12 +44,18 @@ func describe(shape []byte) description {
 	var d description
 	var assignments tokens
 	var candidates []keyPart
-	if len(all) > 0 && all[0].Is("UPDATE") {
+	switch {
+	case len(all) == 0:
+	case all[0].Is("SELECT"):
+		_, rest := all.cut("WHERE")
+		where, _ := rest.cut("ORDER", "LIMIT", "FOR", "LOCK")
+		candidates, d.wholeTable = equalities(where, 0), rest == nil
+	case all[0].Is("UPDATE"):
 		_, rest := all.cut("SET")
 		assignments, rest = rest.cut("WHERE")
 		where, _ := rest.cut("ORDER", "LIMIT")
 		candidates, d.wholeTable = equalities(where, 0), rest == nil && assignments != nil
-	} else {
+	default:
 		insert, rest := all.cut("DUPLICATE")
 		if _, assignments = rest.cut("UPDATE"); assignments != nil {
 			candidates = insertedValues(insert)
@@ -62,6 +69,8 @@ func describe(shape []byte) description {
 		candidates = slices.DeleteFunc(candidates, func(p keyPart) bool { return strings.EqualFold(p.column, column) })
 		if sum.addsTo(column) {
 			d.counters = append(d.counters, column)
+		} else {
+			d.overwrites = true
 		}
 	}
 	if len(candidates) == 0 && len(all) > 0 && all[0].Is("UPDATE") { // an ORM may write the key too

@@ -28,7 +28,8 @@ type Row struct {
 	Alone      int64   `json:"updates_alone_in_transaction"`
 	WithOthers int64   `json:"updates_in_longer_transaction"`
 
-	shape string
+	shape   string
+	courses courses
 }
 
 // Rows returns every tracked row, the hottest now first.
@@ -46,7 +47,7 @@ func (t *Tracker) Rows(now time.Time) []Row {
 			Reason:         r.recent.mainReason(),
 			PeakRate:       math.Round(r.peakWith(seconds)),
 			Updates:        r.total[Autocommit] + r.total[Alone] + r.total[WithOthers],
-			Alone:          r.total[Alone], WithOthers: r.total[WithOthers], shape: r.shape,
+			Alone:          r.total[Alone], WithOthers: r.total[WithOthers], shape: r.shape, courses: r.courses,
 		})
 	}
 	t.mu.Unlock()

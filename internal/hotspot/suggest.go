@@ -2,7 +2,6 @@ package hotspot
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -40,6 +39,8 @@ type Suggestion struct {
 type Option struct {
 	Setting string `json:"setting"`
 	Why     string `json:"why"`
+	// Gain is a rough multiple of the rate, from measured times. It is 0 if there are none.
+	Gain float64 `json:"estimated_gain,omitempty"`
 }
 
 // Suggest groups by table the rows that have reached minRate, the hottest first.
@@ -67,7 +68,7 @@ func Suggest(rows []Row, minRate float64, current []rules.Rule, load func(schema
 		} else {
 			s.chooseColumns(ofTable, table)
 		}
-		s.compare(ofTable, current)
+		s.compare(ofTable, current, backend.ErrorCode(err) != mysql.ER_NO_SUCH_TABLE && (table == nil || table.InnoDB))
 		suggestions, rows = append(suggestions, s), others
 	}
 	return suggestions
@@ -102,30 +103,15 @@ func (r *Row) obstacles(table *schema.Table) (unsummed, ungrouped rewrite.Reason
 }
 
 // compare notes what the current rule, if any, leaves unmerged.
-func (s *Suggestion) compare(rows []Row, current []rules.Rule) {
+func (s *Suggestion) compare(rows []Row, current []rules.Rule, transacts bool) {
 	var rule rules.Rule
 	if found := rules.Find(current, s.Schema, s.Table); found != nil {
 		rule, s.Ruled = *found, true
 		s.MissingColumns = slices.DeleteFunc(slices.Clone(s.Columns), func(c string) bool { return containsName(rule.Columns, c) })
 	}
-	if s.Obstacle != "" {
-		return
-	}
-	var updates, alone, withOthers float64
-	for _, r := range rows {
-		updates, alone, withOthers = updates+float64(r.Updates), alone+float64(r.Alone), withOthers+float64(r.WithOthers)
-	}
-	if len(s.Columns) == 0 {
-		if alone+withOthers > (1-notableShare)*updates && !s.Ruled {
-			s.Obstacle = "its updates are inside transactions, and add to no column"
-		}
-		return
-	}
-	if share := alone / updates; share >= notableShare && !rule.MergeTransactions {
-		s.Options = append(s.Options, Option{"transactions: merge", fmt.Sprintf("%.0f%% of the updates are alone in a transaction", 100*share)})
-	}
-	if share := withOthers / updates; share >= notableShare && rule.Buckets == 0 {
-		s.Options = append(s.Options, Option{"buckets: 16", fmt.Sprintf("%.0f%% of the updates are in transactions that do more", 100*share)})
+	// A group of transactions can help where no statement could be merged or grouped.
+	if option, found := transactionOption(rows, len(s.Columns) > 0, &rule); found && transacts {
+		s.Options, s.Obstacle = []Option{option}, ""
 	}
 }
 

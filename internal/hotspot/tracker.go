@@ -36,11 +36,12 @@ const (
 	WithOthers
 )
 
-// Sample is one UPDATE or INSERT that has been answered.
+// Sample is one UPDATE, upsert or locking read that has been answered.
 type Sample struct {
 	Weight        int // from Tracker.Pick
 	Schema, Table string
 	Statement     *rewrite.Statement
+	Locks         bool // it is a locking read
 	Ruled         bool
 	Merged        bool // or bucketed
 	Grouped       bool
@@ -75,6 +76,7 @@ type row struct {
 	score, peak float64
 	total       [WithOthers + 1]int64
 	recent      tally
+	courses     courses
 	tick        struct{ samples, updates int }
 }
 
@@ -107,10 +109,11 @@ func (t *Tracker) Pick() int {
 // Observation is a Sample that no longer refers to its statement.
 type Observation struct {
 	Sample
-	id       rowID
-	key      string
-	counters []string
-	shape    string
+	id         rowID
+	key        string
+	counters   []string
+	overwrites bool
+	shape      string
 }
 
 // Observe copies what matters of a sample's statement. It returns nil if that names no one row.
@@ -119,7 +122,7 @@ func Observe(s Sample) *Observation {
 	if len(d.key) == 0 && !d.wholeTable || len(s.Schema) > maxNameBytes || len(s.Table) > maxNameBytes {
 		return nil
 	}
-	o := &Observation{Sample: s, id: rowID{schema: s.Schema, table: s.Table}, counters: d.counters, shape: string(s.Statement.Shape)}
+	o := &Observation{Sample: s, id: rowID{schema: s.Schema, table: s.Table}, counters: d.counters, overwrites: d.overwrites, shape: string(s.Statement.Shape)}
 	o.key, o.id.key = rowKey(d.key, s.Statement.Values)
 	o.Statement, o.key = nil, cmp.Or(o.key, "(every row)")
 	return o

@@ -47,8 +47,12 @@ func YAML(suggestions []Suggestion) string {
 
 func yamlOptions(prefix string, options []Option) (text string) {
 	for _, option := range options {
-		text += prefix + option.Why + ", where they are forwarded.\n" +
-			prefix + "This would help, at a price that docs/modes.md states:\n" + prefix + option.Setting + "\n"
+		gain := "help"
+		if option.Gain > 0 {
+			gain = fmt.Sprintf("gain about %.1fx", option.Gain)
+		}
+		text += fmt.Sprintf("%[1]s%[2]s, where they are forwarded.\n%[1]sThis would %[3]s, at a price that docs/modes.md states:\n%[1]s%[4]s\n",
+			prefix, option.Why, gain, option.Setting)
 	}
 	return text
 }

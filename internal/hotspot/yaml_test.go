@@ -8,7 +8,7 @@ import (
 )
 
 func TestSuggestedRulesReadBackWithNoException(t *testing.T) {
-	options := []Option{{"transactions: merge", "why"}, {"buckets: 16", "why"}}
+	options := []Option{{"transactions: merge", "why", 0}, {"buckets: 16", "why", 2}}
 	for _, name := range []string{"plain", "größe", "null", "007", "a.b", " a", "a`b", "${HOME}", `a: [b], #"c'\`} {
 		text := YAML([]Suggestion{
 			{Schema: name, Table: name, Columns: []string{name, "n"}, Options: options, Unverified: "denied"},

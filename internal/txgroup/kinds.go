@@ -99,7 +99,7 @@ func (all *kinds) choose(t *trace, commit time.Duration) row {
 		first = row{}
 	}
 	// What comes before the later row then runs one at a time too, which must cost less than the commit that it saves.
-	if k.follows >= nearlyAll && k.lead <= commit+slack && (first.table == nil || first != k.first) {
+	if k.follows >= nearlyAll && (k.lead <= commit+slack || k.later.table.isEager()) && (first.table == nil || first != k.first) {
 		return k.later
 	}
 	return first

@@ -10,7 +10,9 @@ import (
 )
 
 func hotRow(key string) row {
-	return row{&table{Rule: fake.SKU(func(r *rules.Rule) { r.Group = &rules.Group{MaxSize: 8, MaxWait: time.Hour} })}, key}
+	return row{&table{Rule: fake.SKU(func(r *rules.Rule) {
+		r.Group, r.Flush.Interval = &rules.Group{MaxSize: 8, MaxWait: time.Hour}, 0
+	})}, key}
 }
 
 func TestDeadlocksShrinkARowsGroupsAndThenPauseThem(t *testing.T) {

@@ -34,7 +34,7 @@ func TestGreetings(t *testing.T) {
 			}
 		}
 	}
-	if _, err := ParseGreeting([]byte("\x0a" + strings.Repeat("no end ", 9))); !errors.Is(err, ErrMalformed) {
+	if _, err := ParseGreeting([]byte("\x0a"+strings.Repeat("no end ", 9)), 0); !errors.Is(err, ErrMalformed) {
 		t.Errorf("an endless version gave %v", err)
 	}
 }

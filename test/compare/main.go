@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"runtime"
@@ -34,7 +35,7 @@ func main() {
 	pflag.BoolVar(&o.all, "all", false, "choose from every combination, in place of the default plan")
 	pflag.StringSliceVar(&o.filter.loads, "load", nil, "only these loads")
 	pflag.StringSliceVar(&o.filter.contenders, "contender", nil, "only these contenders, beside direct")
-	pflag.StringSliceVar(&o.filter.operations, "operation", nil, "only these ids, of the load operations")
+	pflag.StringSliceVar(&o.filter.operations, "operation", nil, "only these ids, of the loads operations and groups")
 	pflag.IntSliceVar(&o.filter.clients, "clients", nil, "only these client counts: 1, 4, 16, 32, 64, 256, 1000")
 	pflag.DurationSliceVar(&o.filter.delays, "delay", nil, "only these commit delays: 0, 3ms")
 	pflag.Parse()
@@ -73,8 +74,8 @@ func compare(o options) (err error) {
 	var failures []error
 	for i, s := range plan {
 		fmt.Fprintf(os.Stderr, "[%d/%d] %s\n", i+1, len(plan), s.setting)
-		if s.load == operationsLoad {
-			failures = append(failures, a.runOperations(ctx, s.setting, os.Stdout))
+		if run := map[string]func(context.Context, setting, io.Writer) error{operationsLoad: a.runOperations, groupsLoad: a.runWorkloads}[s.load]; run != nil {
+			failures = append(failures, run(ctx, s.setting, os.Stdout))
 			continue
 		}
 		result, err := a.run(ctx, s)

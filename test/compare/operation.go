@@ -87,13 +87,17 @@ type operator struct {
 }
 
 func (o operation) connect(ctx context.Context, to bench.Target, uniques *atomic.Int64) (*operator, error) {
-	conn, err := client.ConnectWithDialer(ctx, "tcp", to.Address, to.User, to.Password, to.Schema,
+	conn, err := dial(ctx, to)
+	return &operator{conn, o, uniques}, err
+}
+
+func dial(ctx context.Context, to bench.Target) (*client.Conn, error) {
+	return client.ConnectWithDialer(ctx, "tcp", to.Address, to.User, to.Password, to.Schema,
 		func(ctx context.Context, _, address string) (net.Conn, error) { return backend.Dial(ctx, address) },
 		func(c *client.Conn) error {
 			return errors.Join(c.SetCollation("utf8mb4_general_ci"),
 				c.SetCapability(mysql.CLIENT_MULTI_STATEMENTS), c.SetCapability(mysql.CLIENT_MULTI_RESULTS))
 		})
-	return &operator{conn, o, uniques}, err
 }
 
 func (c *operator) Operate() (int64, error) {

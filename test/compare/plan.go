@@ -62,6 +62,7 @@ var defaultPlan = []scenario{
 	on("orders", 64, 0, "buckets"),
 	on("orders", 64, slowCommit, "buckets"),
 	on(operationsLoad, 32, slowCommit, "commit"),
+	on(groupsLoad, 32, slowCommit, "group"),
 }
 
 // fullPlan crosses each load with every client count and commit delay, and with all contenders that suit it.
@@ -83,9 +84,10 @@ func fullPlan() []scenario {
 		{"shapes-100", []string{"commit"}},
 		{"reads", []string{"commit", "journal", "buckets", "haproxy"}},
 		{"mixed", modes},
-		{"transactions", []string{"transactions", "buckets", "haproxy"}},
-		{"orders", []string{"buckets", "haproxy"}},
+		{"transactions", []string{"transactions", "group", "buckets", "haproxy"}},
+		{"orders", []string{"group", "buckets", "haproxy"}},
 		{operationsLoad, []string{"commit"}},
+		{groupsLoad, []string{"group"}},
 	} {
 		for _, clients := range []int{1, 4, 16, 32, 64, 256, 1000} {
 			plan = append(plan, on(suited.load, clients, 0, suited.contenders...), on(suited.load, clients, slowCommit, suited.contenders...))
