@@ -235,7 +235,7 @@ func (h *handler) Ended(errorCode uint16) {
 		h.trace.warningsShared = h.trace.lastShared
 	}
 	if !h.committing.IsZero() {
-		h.mode.noteCommit(time.Since(h.committing))
+		h.mode.commit.add(time.Since(h.committing))
 	}
 	if h.shieldsHost != 0 {
 		h.mode.unshield(h.shieldsHost)
@@ -257,7 +257,7 @@ func (h *handler) TransactionEnded() {
 		return
 	}
 	h.passTurn()
-	h.trace.plan.kinds.learn(h.trace, h.mode.commitTime())
+	h.trace.plan.kinds.learn(h.trace, h.mode.commit.get())
 	h.trace, h.reopened = nil, false
 }
 

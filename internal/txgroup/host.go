@@ -75,6 +75,7 @@ func (h *handler) serve() (bool, error) {
 	g := &group{handler: h, turn: h.queue, members: []*member{host}, latest: host, overdue: make(chan struct{}), done: make(chan struct{})}
 	first := h.mode.admit(g)
 	if first == nil {
+		h.mode.weigh(h.queue, 1)
 		return false, nil
 	}
 	h.trace.counted, h.moving = true, true
@@ -182,12 +183,12 @@ func (g *group) commit() error {
 			return cmp.Or(err, errSpoiled)
 		}
 	}
-	g.mode.heat(g.turn)
+	g.mode.weigh(g.turn, len(g.members))
 	g.passTurn()
 	g.commitSent = true
 	began := time.Now()
 	_, err := g.Query(commitSQL)
-	g.mode.noteCommit(time.Since(began))
+	g.mode.commit.add(time.Since(began))
 	if code := backend.ErrorCode(err); code != 0 && !backend.RefusesCommit(code) && code != mysql.ER_QUERY_INTERRUPTED {
 		return errors.New(err.Error()) // it may have committed all the same
 	}

@@ -36,12 +36,12 @@ func (h *handler) currentPeers() peers {
 // join takes a transaction to its row's queue, with its first write or lock in hand.
 func (h *handler) join() (answered bool, err error) {
 	tr := h.trace
-	if tr.row = tr.plan.kinds.choose(tr, h.mode.commitTime()); tr.row.table == nil {
+	if tr.row = tr.plan.kinds.choose(tr, h.mode.commit.get()); tr.row.table == nil {
 		return false, nil
 	}
 	reason, err := h.obstacle()
 	if reason == "" && err == nil && !tr.row.table.isEager() {
-		h.queue, reason = h.mode.goAlone(tr.row)
+		h.queue, reason = h.mode.goAlone(tr.row, tr.shares)
 	}
 	if reason == "" && err == nil {
 		h.moving = true
@@ -61,7 +61,7 @@ func (t *table) isEager() bool { return t.Rule.Rule.Flush.Interval > 0 }
 
 // obstacle is what can be told without asking the server.
 func (h *handler) obstacle() (rewrite.Reason, error) {
-	st, tr, t, commit := h.Statement, h.trace, &h.Transaction, h.mode.commitTime()
+	st, tr, t, commit := h.Statement, h.trace, &h.Transaction, h.mode.commit.get()
 	if tr.row.table.isEager() {
 		commit = 0
 	}
@@ -176,7 +176,9 @@ func (h *handler) endOwn() error {
 func (h *handler) reopen() (err error) {
 	t := &h.Transaction
 	for range tries {
+		began := time.Now()
 		if _, err = h.Query("SET TRANSACTION ISOLATION LEVEL READ COMMITTED"); err == nil {
+			h.mode.roundTrip.add(time.Since(began))
 			_, err = h.Query("BEGIN")
 		}
 		if backend.ErrorCode(err) == 0 {

@@ -13,9 +13,9 @@ const (
 	// weight is that of the latest transaction in a kind's averages.
 	weight = 8
 	// nearlyAll of a kind must go on to the same row, for the next to queue for it in advance.
-	nearlyAll = 0.9
+	nearlyAll = 0.85
 	// A kind that holds its row for slowCommits and slack gains too little to be worth a group's risks.
-	slowCommits = 8
+	slowCommits = 4
 	slack       = 2 * time.Millisecond
 )
 
@@ -138,7 +138,7 @@ func (all *kinds) learn(t *trace, commit time.Duration) {
 	if k.first = t.first; k.follows < 0.5 && t.later != k.later {
 		k.later, k.follows = t.later, 0
 	}
-	k.follows += (share[t.later.table != nil && t.later == k.later] - k.follows) / (2 * weight)
+	k.follows += (share[t.later.table != nil && t.later == k.later] - k.follows) / weight
 	k.idles += (share[t.shares && !t.upgrades] - k.idles) / weight
 	k.lead += (min(t.lead, 2*(commit+slack)) - k.lead) / weight
 	k.span += (min(t.span, 2*(slowCommits*commit+slack)) - k.span) / weight

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/hotrow/hotrow/internal/session"
@@ -15,9 +14,12 @@ const (
 	// After a group, the row's next transaction is likely one of many.
 	hotFor = 20 * time.Millisecond
 	// After a deadlock a row's groups are half as large, or pause if that leaves one member.
-	shrunkFor    = 10 * time.Second
-	pausedFor    = time.Second
+	shrunkFor = 10 * time.Second
+	pausedFor = time.Second
+	// One in so many is left waiting by a large group, to keep the row busy while its clients come back.
 	reserveOneIn = 12
+	// A small group gains nothing if a commit takes only a few round trips. After some of those, the row pauses.
+	smallGroup, fewRoundTrips, maxFruitless = 6, 3, 16
 )
 
 type state uint8
@@ -39,6 +41,8 @@ type queue struct {
 
 	maxSize                          int
 	hotUntil, pausedUntil, keptUntil time.Time
+	fruitless                        int       // turns in a row
+	idleUntil                        time.Time // after too many of those
 	timer                            *time.Timer
 }
 
@@ -49,8 +53,8 @@ func (q *queue) patience() time.Duration {
 
 // queues has a queue only while it is in use.
 type queues struct {
-	maxWaiting int
-	commit     atomic.Int64 // a moving average of how long one takes
+	maxWaiting        int
+	commit, roundTrip average
 
 	mu       sync.Mutex
 	byRow    map[row]*queue
@@ -60,15 +64,6 @@ type queues struct {
 
 func newQueues(maxWaiting int) queues {
 	return queues{maxWaiting: maxWaiting, byRow: map[row]*queue{}, serving: map[uint32]*group{}, shielded: map[uint32]int{}}
-}
-
-func (all *queues) commitTime() time.Duration { return time.Duration(all.commit.Load()) }
-
-func (all *queues) noteCommit(took time.Duration) {
-	if average := all.commitTime(); average > 0 {
-		took = average + (min(took, 4*average)-average)/weight
-	}
-	all.commit.Store(int64(took))
 }
 
 // find needs all.mu. It also says why nobody should wait for the row.
@@ -87,10 +82,14 @@ func (all *queues) find(r row) (*queue, rewrite.Reason) {
 }
 
 // goAlone takes the turn of a row that is quiet. With neither a queue nor a reason, the transaction should join.
-func (all *queues) goAlone(r row) (*queue, rewrite.Reason) {
+// One that takes a shared lock first gains even from a small group, since that keeps it from deadlocks.
+func (all *queues) goAlone(r row, shares bool) (*queue, rewrite.Reason) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	q, reason := all.find(r)
+	if !shares && time.Until(q.idleUntil) > 0 {
+		reason = reasonNoGain
+	}
 	if reason != "" || q.busy || time.Until(q.hotUntil) > 0 {
 		return nil, reason
 	}
@@ -176,7 +175,7 @@ func (all *queues) admit(g *group) *member {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	q := g.turn
-	if len(q.waiting) <= len(g.members)/reserveOneIn { // they keep the row busy while a large group's clients come back
+	if len(q.waiting) <= len(g.members)/reserveOneIn {
 		return nil
 	}
 	for i := 0; i < len(q.waiting) && len(g.members) < q.maxSize && all.shielded[g.ID] == 0; {
@@ -212,13 +211,21 @@ func (all *queues) finish(g *group, deadlocked bool) {
 	all.advance(q)
 }
 
-// heat has the row's next transaction host a group, even if it comes first.
-func (all *queues) heat(q *queue) {
+// weigh comes as a host is about to commit with so many members.
+func (all *queues) weigh(q *queue, size int) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	if q.hotUntil = time.Now().Add(hotFor + all.commitTime()); q.hotUntil.After(q.keptUntil) {
-		q.keptUntil = q.hotUntil
+	now, commit := time.Now(), all.commit.get()
+	if q.fruitless++; size > smallGroup || commit > fewRoundTrips*all.roundTrip.get() {
+		q.fruitless = 0
 	}
+	if q.fruitless >= maxFruitless {
+		q.fruitless, q.idleUntil = 0, now.Add(pausedFor)
+	}
+	if size > 1 {
+		q.hotUntil = now.Add(hotFor + commit)
+	}
+	q.keptUntil = slices.MaxFunc([]time.Time{q.keptUntil, q.idleUntil, now.Add(hotFor + commit)}, time.Time.Compare)
 }
 
 // shield keeps a connection from taking guests until unshield. It returns the group that it has, or nil.

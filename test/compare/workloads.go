@@ -31,7 +31,8 @@ type workload struct {
 	// consistent is true of the tables, with $ as the number of transactions that have committed.
 	consistent string
 	// far adds a round trip's delay between hotrow and the "client" or the "server". A direct client has it too.
-	far string
+	far      string
+	unsynced bool // commits are as fast as they can be
 }
 
 const digits = "(SELECT 0 n UNION SELECT 1 UNION SELECT 2 UNION SELECT 3 UNION SELECT 4 UNION SELECT 5 UNION SELECT 6 UNION SELECT 7 UNION SELECT 8 UNION SELECT 9)"
@@ -45,7 +46,7 @@ var shopTables = []string{
 }
 
 func onHot(id, far string, transact func(*teller)) workload {
-	return workload{id, shopTables, []string{"hot"}, transact, "SELECT SUM(ABS(n)) = $ FROM hot", far}
+	return workload{id, shopTables, []string{"hot"}, transact, "SELECT SUM(ABS(n)) = $ FROM hot", far, id == "fast-commits"}
 }
 
 func lockThenSet(t *teller, id int) {
@@ -81,6 +82,7 @@ var workloads = []workload{
 		lockThenSet(t, 1)
 		time.Sleep(20 * time.Millisecond)
 	}),
+	onHot("fast-commits", "", onOneRow),
 	tpcc,
 }
 
@@ -147,10 +149,16 @@ func (a *arena) runWorkload(ctx context.Context, s setting, w workload) (r resul
 	if err := a.admin.Run(ctx, append([]string{"DROP DATABASE IF EXISTS bench", "CREATE DATABASE bench", "USE bench"}, w.setup...)...); err != nil {
 		return r, err
 	}
-	if err := a.delayCommits(ctx, s.delay); err != nil {
+	const syncs = "SET GLOBAL sync_binlog = %[1]d, GLOBAL innodb_flush_log_at_trx_commit = %[1]d"
+	defer func() { err = errors.Join(err, a.delayCommits(ctx, 0), a.admin.Run(ctx, fmt.Sprintf(syncs, 1))) }()
+	if w.unsynced {
+		err = a.admin.Run(ctx, fmt.Sprintf(syncs, 0))
+	} else {
+		err = a.delayCommits(ctx, s.delay)
+	}
+	if err != nil {
 		return r, err
 	}
-	defer func() { err = errors.Join(err, a.delayCommits(ctx, 0)) }()
 	committed := 0
 	return r, r.takeTurns(a.rounds, func(name string) (t trial, err error) {
 		if t.Result, err = a.measureWorkload(ctx, s, w, name); err != nil {
