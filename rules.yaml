@@ -25,7 +25,10 @@ rules:
   #   ack: journal              # answer once the change is on the local disk
   #   flush: {interval: 2s, max_delta: 10000, max_rows: 32}
   #
+  # - table: shop.invoice_numbers
+  #   transactions: group       # whole transactions share a commit
+  #
   # - table: shop.products
   #   columns: [stock]
   #   transactions: merge       # for transactions that hold only the update
-  #   buckets: 16               # for transactions that do more
+  #   buckets: 16               # for slow transactions that do more

@@ -28,9 +28,9 @@ func (r *Reach) BeginsWith(schema, table string) bool {
 	return len(r.steps) > 0 && !r.steps[0].routine && r.steps[0].is(Name{Schema: schema, Name: table})
 }
 
-// MayLeaveObjects reports whether what it runs may leave its session with a temporary table or a named lock.
+// MayLeaveObjects reports whether a trigger or routine that it runs may leave its session with a temporary table or a named lock.
 func (r *Reach) MayLeaveObjects() bool {
-	return r.Anything || r.UnseenCall || slices.ContainsFunc(r.bodies, (*access.Scan).LeavesObjects)
+	return r.UnseenCall || slices.ContainsFunc(r.bodies, (*access.Scan).LeavesObjects)
 }
 
 // Reference is a foreign key.

@@ -3,8 +3,6 @@ package txgroup
 import (
 	"cmp"
 	"errors"
-	"fmt"
-	"strconv"
 	"strings"
 	"time"
 
@@ -12,7 +10,6 @@ import (
 
 	"github.com/hotrow/hotrow/internal/backend"
 	"github.com/hotrow/hotrow/internal/session"
-	"github.com/hotrow/hotrow/internal/sqltext"
 	"github.com/hotrow/hotrow/internal/wire"
 )
 
@@ -32,7 +29,7 @@ func (h *handler) firstTurn(m *member, stop error) (bool, error) {
 		h.Statement.Rule = cmp.Or(h.Statement.Rule, h.trace.first.table.ruleOrNil())
 		return true, h.relay(reply)
 	}
-	h.part(request{ends: true})
+	h.part(false)
 	if backend.ErrorCode(m.failure) == mysql.ER_LOCK_WAIT_TIMEOUT {
 		h.Transaction.Unsent = false
 		return false, m.failure
@@ -49,16 +46,19 @@ func (t *table) ruleOrNil() *session.Rule {
 
 // runAsGuest takes any later statement.
 func (h *handler) runAsGuest(where place) (bool, error) {
+	if h.Ending.Load() { // its client may take the server's last words for the answer
+		return false, session.ErrOutcomeUnknown
+	}
+	if h.guest.isOut() && where != rollsBack && where != rollsBackFirst {
+		return false, h.restart(nil)
+	}
 	switch where {
 	case nowhere:
 		return false, h.refuse()
 	case elsewhere:
-		if h.guest.isOut() {
-			return false, h.leave(request{ends: true, commits: true})
-		}
 		return false, nil
 	case commits, rollsBack:
-		if err := h.leave(request{ends: true, commits: where == commits}); err != nil {
+		if err := h.end(where == commits); err != nil {
 			return false, err
 		}
 		return true, h.AnswerBoundary()
@@ -72,7 +72,7 @@ func (h *handler) runAsGuest(where place) (bool, error) {
 		case !parses:
 			return false, nil
 		default:
-			return false, h.leave(request{ends: true, commits: where == commitsFirst})
+			return false, h.end(where == commitsFirst)
 		}
 	default:
 		return h.share(where)
@@ -101,8 +101,11 @@ func (h *handler) share(where place) (bool, error) {
 	}
 	m.requests <- request{Command: h.Command(), inspects: where == inspects, usesInsertID: h.usesInsertID}
 	reply, stop := h.await(nil)
+	if isGone(stop) {
+		return false, stop
+	}
 	if reply == nil {
-		return false, cmp.Or(h.leave(request{ends: true, commits: stop == nil}), stop)
+		return false, h.restart(nil)
 	}
 	if name != "" && reply.ErrorCode == 0 {
 		if m.savepoints == nil {
@@ -133,7 +136,7 @@ func (h *handler) relay(reply *wire.Transcript) error {
 func (h *handler) await(stop error) (*wire.Transcript, error) {
 	m := h.guest
 	for {
-		gone := stop != nil && !errors.Is(stop, session.ErrInterrupted)
+		gone := isGone(stop)
 		if reply, answered := m.takeAnswer(); answered && gone {
 			return nil, stop
 		} else if answered {
@@ -155,73 +158,53 @@ func (h *handler) await(stop error) (*wire.Transcript, error) {
 	}
 }
 
-func (h *handler) killHostsQuery() error {
-	m := h.guest
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if !m.running {
-		return nil
-	}
-	if _, err := h.Query(fmt.Sprint("KILL QUERY ", m.group.ID)); backend.ErrorCode(err) == 0 {
-		return err
-	}
-	return nil
-}
+func isGone(stop error) bool { return stop != nil && !errors.Is(stop, session.ErrInterrupted) }
 
 // refuse rolls the guest back for a statement that has no place.
 func (h *handler) refuse() error {
 	h.bar()
-	h.mode.rolledBack.WithLabelValues(h.trace.row.table.name(), string(reasonUnshareable)).Inc()
-	return cmp.Or(h.leave(request{ends: true}), error(errUnshareable))
+	return h.restart(errUnshareable)
 }
 
-// leave ends the transaction as far as the client's session goes. It fails if that was to commit and did not.
-func (h *handler) leave(r request) error {
-	m := h.guest
-	h.part(r)
-	h.insertID = insertID{m.insertID, h.insertID.owed || m.insertID != h.insertID.value}
-	h.Transaction.Unsent, h.Transaction.Touched = false, false
-	if m.failedFor != "" && r.commits {
-		h.mode.rolledBack.WithLabelValues(h.trace.row.table.name(), string(m.failedFor)).Inc()
+// restart rolls the guest back, if its host has not, and returns the error that says so.
+func (h *handler) restart(refusal error) error {
+	m, name := h.guest, h.trace.row.table.name()
+	err := h.leave(false)
+	h.mode.rolledBack.WithLabelValues(name, string(cmp.Or(m.failedFor, reasonUnshareable))).Inc()
+	return cmp.Or(err, refusal, m.failure, error(errGroupFailed))
+}
+
+// end is for the client's own COMMIT or ROLLBACK. Only the first can fail.
+func (h *handler) end(commits bool) error {
+	m, name := h.guest, h.trace.row.table.name()
+	if err := h.leave(commits); err != nil || !commits {
+		return err
 	}
-	err := h.endOwn()
-	if h.TransactionEnded(); r.commits && m.failure != nil {
-		return cmp.Or(err, m.failure)
-	}
-	if r.commits {
+	if m.failedFor != "" {
+		h.mode.rolledBack.WithLabelValues(name, string(m.failedFor)).Inc()
+	} else {
 		h.Statement.GTID = m.group.gtid
 	}
-	return err
+	return m.failure
+}
+
+// leave ends the transaction as far as the client's session goes.
+func (h *handler) leave(commits bool) error {
+	m := h.guest
+	h.part(commits)
+	h.insertID = insertID{m.insertID, h.insertID.owed || m.insertID != h.insertID.value}
+	h.Transaction.Unsent, h.Transaction.Touched = false, false
+	defer h.TransactionEnded()
+	return h.endOwn()
 }
 
 // part passes the turn on and waits for the group. Even after a ROLLBACK, its client must not go on to read older data than it has seen.
-func (h *handler) part(r request) {
+func (h *handler) part(commits bool) {
 	m := h.guest
 	select {
-	case m.requests <- r:
+	case m.requests <- request{ends: true, commits: commits}:
 	case <-m.group.done:
 	}
 	<-m.group.done
 	h.guest = nil
-}
-
-// shieldHost holds a KILL back until its target has no guests, whose work it would end too.
-func (h *handler) shieldHost() error {
-	st := h.Statement
-	if st.Verb != sqltext.KillQuery && st.Verb != sqltext.Inspect || !st.StartsWith("KILL") {
-		return nil
-	}
-	l := sqltext.NewLexer(st.SQL, sqltext.Syntax{})
-	token := l.Next()
-	for token.IsAny("KILL", "HARD", "SOFT", "CONNECTION", "QUERY") {
-		token = l.Next()
-	}
-	id, _ := strconv.ParseUint(string(token.Text), 10, 32)
-	if h.shieldsHost = uint32(id); id == 0 {
-		return nil
-	}
-	if g := h.mode.shield(h.shieldsHost); g != nil {
-		return h.Wait(g.done)
-	}
-	return nil
 }

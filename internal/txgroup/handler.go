@@ -82,7 +82,7 @@ func (h *handler) noteObjects(active bool) error {
 		if err != nil {
 			return err
 		}
-		h.hasObjects = reach.MayLeaveObjects()
+		h.hasObjects = reach.MayLeaveObjects() || reach.Anything && (st.Verb == sqltext.Opaque || st.Several)
 	case st.Verb == sqltext.Opaque || st.Several:
 		h.hasObjects = !st.WholeText || sqltext.HasWord(st.SQL, "CALL") || sqltext.HasWord(st.SQL, "EXECUTE")
 	}
@@ -199,7 +199,7 @@ func (h *handler) endReopened(where place) (answered bool, err error) {
 
 // BeforeForward is where a transaction joins, once no other mode has kept its statement.
 func (h *handler) BeforeForward() (bool, error) {
-	if h.opens {
+	if h.opens && h.trace != nil {
 		if answered, err := h.join(); answered || err != nil {
 			return answered, err
 		}
@@ -263,7 +263,7 @@ func (h *handler) TransactionEnded() {
 
 func (h *handler) Close() {
 	if h.guest != nil {
-		h.part(request{ends: true})
+		h.part(false)
 	}
 	h.Ended(0)
 	h.TransactionEnded()

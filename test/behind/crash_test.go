@@ -4,6 +4,8 @@ import (
 	"context"
 	"math/rand/v2"
 	"os"
+	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -15,6 +17,7 @@ import (
 const (
 	crashRows = 3
 	inGroups  = "groups" // in place of an ack: a rule without columns
+	inTurns   = "turns"  // transactions: group
 )
 
 // tally is what the clients were told about one row.
@@ -22,12 +25,13 @@ type tally struct{ acknowledged, unanswered atomic.Int64 }
 
 // campaign loads each row with increments while something is killed again and again.
 type campaign struct {
-	t       *testing.T
-	env     *harness.Env
-	proxy   *harness.Proxy
-	outcome string
-	random  *rand.Rand
-	stored  [crashRows]int64
+	t          *testing.T
+	env        *harness.Env
+	proxy      *harness.Proxy
+	outcome    string
+	statements []string
+	random     *rand.Rand
+	stored     [crashRows]int64
 
 	acknowledged, unanswered int64
 }
@@ -42,9 +46,14 @@ func rounds(few, full int) int {
 
 func newCampaign(t *testing.T, env *harness.Env, ack string) *campaign {
 	c := &campaign{t: t, env: env, random: rand.New(rand.NewPCG(5, 5))}
-	if ack == inGroups {
+	c.statements = []string{"UPDATE likes SET cnt = cnt + 1 WHERE id = #"}
+	switch ack {
+	case inGroups:
 		c.proxy, c.outcome = env.Serve("- {table: $db.likes, flush: {interval: 1ms}}"), "grouped"
-	} else {
+	case inTurns: // half a transaction would show as a large count
+		c.proxy, c.outcome = env.Serve("- {table: $db.likes, transactions: group, flush: {interval: 1ms}}"), "grouped"
+		c.statements = []string{"BEGIN", "UPDATE likes SET cnt = cnt + 1001 WHERE id = #", "UPDATE likes SET cnt = cnt - 1000 WHERE id = #", "COMMIT"}
+	default:
 		c.proxy, c.outcome = env.Serve(rule("likes", "cnt", ack, "flush: {interval: 7ms, max_rows: 2}")), "merged"
 	}
 	t.Cleanup(func() { t.Logf("%d acknowledged, %d unanswered", c.acknowledged, c.unanswered) })
@@ -61,9 +70,11 @@ func (c *campaign) round(kill, restart func()) {
 	for i, conn := range conns {
 		load.Go(func() {
 			for ctx.Err() == nil {
-				if _, err := conn.Try("UPDATE likes SET cnt = cnt + 1 WHERE id = ?", 1+i%crashRows); err != nil {
-					tallies[i%crashRows].unanswered.Add(1)
-					return
+				for _, sql := range c.statements {
+					if _, err := conn.Try(strings.Replace(sql, "#", strconv.Itoa(1+i%crashRows), 1)); err != nil {
+						tallies[i%crashRows].unanswered.Add(1)
+						return
+					}
 				}
 				tallies[i%crashRows].acknowledged.Add(1)
 			}
@@ -92,11 +103,11 @@ func (c *campaign) round(kill, restart func()) {
 }
 
 func TestKillingHotrowLosesAndRepeatsNothing(t *testing.T) {
-	for _, ack := range []string{"journal", "commit", inGroups} {
+	for _, ack := range []string{"journal", "commit", inGroups, inTurns} {
 		t.Run(ack, func(t *testing.T) {
 			t.Parallel()
 			c := newCampaign(t, harness.New(t, likesTable, likesRows), ack)
-			for i := range rounds(6, 200) {
+			for i := range rounds(4, 200) {
 				c.round(c.proxy.Kill, func() {
 					if i%3 == 0 { // also during the replay
 						c.proxy.Launch()
@@ -113,7 +124,7 @@ func TestKillingHotrowLosesAndRepeatsNothing(t *testing.T) {
 func TestKillingTheServerLosesAndRepeatsNothing(t *testing.T) {
 	t.Parallel()
 	server := harness.StartServer(t)
-	for _, ack := range []string{"journal", inGroups, "memory", "commit"}[:rounds(2, 4)] {
+	for _, ack := range []string{"journal", inGroups, inTurns, "memory", "commit"}[:rounds(3, 5)] {
 		t.Run(ack, func(t *testing.T) {
 			c := newCampaign(t, harness.NewOn(t, server, likesTable, likesRows), ack)
 			for range rounds(1, 20) {
