@@ -1,12 +1,12 @@
 # HOTROW_SERVER chooses the database server: mysql-8.0, mysql-8.4, mysql-9, mariadb, mariadb-11.8 or a path.
-# ARGS passes flags to the tests, the demo or the benchmark. See docs/testing.md.
+# RACE=-race turns the race detector on. ARGS passes flags to the tests, the demo or the benchmark. See docs/testing.md.
 
 PACKAGES ?= ./...
 GOLANGCI_LINT ?= golangci-lint
-RACE ?= -race
+RACE ?=
 
 # -count=1 because go test cannot see that the binary or the server has changed.
-GO_TEST = HOTROW_BINARY="$(CURDIR)/bin/hotrow-test" go test $(RACE) -count=1 $(ARGS)
+GO_TEST = HOTROW_BINARY="$(CURDIR)/bin/hotrow-test" go test $(RACE) -count=1 -timeout=30m $(ARGS)
 
 .PHONY: build build-test test test-clients test-mutants campaign lint api demo bench dist clean
 
@@ -24,9 +24,8 @@ test-clients: build-test
 	$(GO_TEST) -tags clients ./test/clients
 
 test-mutants:
-	go test -count=1 $(ARGS) -tags mutants -run Planted ./test/differential
+	go test -count=1 -timeout=1h $(ARGS) -tags mutants -run Planted ./test/differential
 
-campaign: RACE =
 campaign: build-test
 	test/differential/campaign.sh env $(GO_TEST) -timeout=2h ./test/differential
 

@@ -33,6 +33,7 @@ const (
 	charsetCell
 	zoneCell
 	lockWaitCell
+	tableLockWaitCell
 	idleTimeoutCell
 	foldCaseCell
 	serverCell
@@ -74,7 +75,7 @@ func settingsSQL(ordinary, untracked, checksSnapshot, isolation, peers string) s
 	cells := [settingsCells]string{
 		schemaCell: "DATABASE()", sqlModeCell: "@@sql_mode", zoneCell: "@@time_zone", clockCell: "@@timestamp",
 		charsetCell:  "IF(@@character_set_client=@@character_set_connection,@@character_set_client,NULL)",
-		lockWaitCell: "@@innodb_lock_wait_timeout", idleTimeoutCell: "@@wait_timeout",
+		lockWaitCell: "@@innodb_lock_wait_timeout", tableLockWaitCell: "@@lock_wait_timeout", idleTimeoutCell: "@@wait_timeout",
 		foldCaseCell: "@@lower_case_table_names<>0", serverCell: backend.ServerIdentitySQL,
 		plainCommitCell: "@@completion_type='NO_CHAIN'", untrackedCell: untracked,
 		rollbackCell: "@@innodb_rollback_on_timeout+0", snapshotCell: checksSnapshot, isolationCell: isolation,
@@ -151,7 +152,7 @@ func (c *connection) takeSettings(row [][]byte) {
 	set.Meaning, set.Peers = digest(schemaCell, sqlModeCell, charsetCell, zoneCell, meaningCell), digest(serverCell, isolationCell, snapshotCell, peersCell)
 	set.Isolation = session.IsolationIn(row[isolationCell])
 	set.FoldCase, set.PlainCommit, set.LogsStatements = isOn(foldCaseCell), isOn(plainCommitCell), isOn(statementLogCell)
-	set.LockWait, set.IdleTimeout = seconds(lockWaitCell), seconds(idleTimeoutCell)
+	set.LockWait, set.TableLockWait, set.IdleTimeout = seconds(lockWaitCell), seconds(tableLockWaitCell), seconds(idleTimeoutCell)
 	switch {
 	case slices.ContainsFunc(modes, func(mode string) bool { return !slices.Contains(harmlessModes, mode) }):
 		set.Obstacle = session.ReasonSQLMode

@@ -9,8 +9,8 @@ import (
 
 var (
 	// sessionFunctions are the built-in ones whose result or effect belongs to a connection. MATCH misses uncommitted changes.
-	sessionFunctions = strings.Fields("CONNECTION_ID GET_LOCK MATCH RAND RELEASE_LOCK USER")
-	sessionWords     = strings.Fields("@ CURRVAL DUMPFILE HANDLER LASTVAL NEXTVAL OUTFILE SETVAL TEMPORARY")
+	sessionFunctions = strings.Fields("CONNECTION_ID GET_LOCK MATCH RAND RELEASE_LOCK")
+	sessionWords     = strings.Fields("@ CURRVAL DUMPFILE LASTVAL NEXTVAL OUTFILE SETVAL")
 	// signalItems follow SET in SIGNAL.
 	signalItems = strings.Fields("MESSAGE_TEXT MYSQL_ERRNO")
 )
@@ -25,7 +25,8 @@ func (s *Scan) UsesSession() bool {
 	var previous sqltext.Token
 	for token := l.Next(); token.Kind != sqltext.End; previous, token = token, l.Next() {
 		switch {
-		case token.IsAny(sessionWords...), token.Is("FOR") && previous.Is("VALUE"), token.Is("(") && previous.IsAny(sessionFunctions...):
+		case token.IsAny(sessionWords...), token.Is("FOR") && previous.IsAny("VALUE", "HANDLER") && !l.Peek().IsAny("UPDATE", "SHARE"),
+			token.Is("(") && (previous.IsAny(sessionFunctions...) || previous.Is("USER") && l.Peek().Is(")")):
 			return true
 		case previous.Is("DECLARE"):
 			declared = append(declared, strings.ToUpper(string(token.Name())))
@@ -39,9 +40,22 @@ func (s *Scan) UsesSession() bool {
 }
 
 // LeavesObjects reports whether a text may leave its session with a temporary table or a named lock.
-func LeavesObjects(sql []byte) bool {
-	return sqltext.Mentions(sql, "TEMPORARY") && sqltext.Mentions(sql, "CREATE") || sqltext.Mentions(sql, "GET_LOCK")
+func LeavesObjects(sql []byte, syntax sqltext.Syntax) bool {
+	mentions := func(text []byte) bool {
+		return sqltext.Mentions(text, "TEMPORARY") || sqltext.Mentions(text, "GET_LOCK")
+	}
+	if !mentions(sql) {
+		return false
+	}
+	l := sqltext.NewLexer(sql, syntax)
+	for token := l.Next(); token.Kind != sqltext.End; token = l.Next() {
+		if token.Is("TEMPORARY") && l.Peek().IsAny("TABLE", "SEQUENCE") || token.IsName() && strings.EqualFold(string(token.Name()), "GET_LOCK") ||
+			(token.Kind == sqltext.Executable || token.Kind == sqltext.Broken) && mentions(token.Text) {
+			return true
+		}
+	}
+	return false
 }
 
 // LeavesObjects is that of its text.
-func (s *Scan) LeavesObjects() bool { return LeavesObjects(s.sql) }
+func (s *Scan) LeavesObjects() bool { return LeavesObjects(s.sql, s.syntax) }

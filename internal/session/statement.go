@@ -115,7 +115,7 @@ func (st *Statement) IsPlain(verb sqltext.Verb) bool {
 	l := sqltext.NewLexer(st.SQL, sqltext.Syntax{})
 	l.Next()
 	token := l.Next()
-	if token.IsAny("WORK", "TRANSACTION") {
+	if token.Is("WORK") || token.Is("TRANSACTION") && verb == sqltext.Begin {
 		token = l.Next()
 	}
 	return token.Kind == sqltext.End || token.Is(";") && len(bytes.TrimSpace(st.SQL[l.Offset():])) == 0
@@ -151,12 +151,12 @@ type Settings struct {
 	// Meaning sums up what the server fixes when it parses a statement, and Peers all else that can change a reply.
 	Meaning, Peers [16]byte
 
-	Isolation             Isolation
-	LockWait, IdleTimeout time.Duration
-	PlainCommit           bool // COMMIT neither chains nor disconnects
-	RollbackOnTimeout     bool
-	LogsStatements        bool // binlog_format=STATEMENT
-	ChecksSnapshot        bool // innodb_snapshot_isolation
+	Isolation                            Isolation
+	LockWait, TableLockWait, IdleTimeout time.Duration
+	PlainCommit                          bool // COMMIT neither chains nor disconnects
+	RollbackOnTimeout                    bool
+	LogsStatements                       bool // binlog_format=STATEMENT
+	ChecksSnapshot                       bool // innodb_snapshot_isolation
 }
 
 // AreUnderstood reports whether hotrow reads text under these settings as the server does.

@@ -3,7 +3,7 @@ package txgroup
 import (
 	"cmp"
 	"errors"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -99,7 +99,7 @@ func (h *handler) share(where place) (bool, error) {
 			return false, h.unproved(err)
 		}
 	}
-	m.requests <- request{Command: h.Command(), inspects: where == inspects, usesInsertID: h.usesInsertID}
+	m.requests <- h.request(where)
 	reply, stop := h.await(nil)
 	if isGone(stop) {
 		return false, stop
@@ -118,13 +118,12 @@ func (h *handler) share(where place) (bool, error) {
 
 // unproved passes on the errors that running the statement would have had too.
 func (h *handler) unproved(err error) error {
-	var refusal *mysql.MyError
-	if !errors.As(err, &refusal) || !h.Statement.Several && strings.HasPrefix(refusal.State, "42") && refusal.Code != mysql.ER_MAX_PREPARED_STMT_COUNT_REACHED ||
-		refusal.Code == mysql.ER_QUERY_INTERRUPTED {
-		h.trace.lastShared = false
-		return err
+	ofPreparing := []uint16{mysql.ER_UNSUPPORTED_PS, mysql.ER_MAX_PREPARED_STMT_COUNT_REACHED, mysql.ER_PS_MANY_PARAM, mysql.ER_LOCK_DEADLOCK}
+	if code := backend.ErrorCode(err); slices.Contains(ofPreparing, code) || h.Statement.Several && session.UnlessRefused(err) == nil {
+		return h.refuse()
 	}
-	return h.refuse()
+	h.trace.lastShared = false
+	return err
 }
 
 func (h *handler) relay(reply *wire.Transcript) error {

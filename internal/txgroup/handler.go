@@ -1,6 +1,7 @@
 package txgroup
 
 import (
+	"strings"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -75,7 +76,7 @@ func (h *handler) Before() (bool, error) {
 func (h *handler) noteObjects(active bool) error {
 	switch st := h.Statement; {
 	case h.hasObjects, !st.MayUseTables(), st.Plan != nil && st.Plan.Grouping().Obstacle == "":
-	case access.LeavesObjects(st.SQL):
+	case access.LeavesObjects(st.SQL, st.ParsedUnder.Syntax):
 		h.hasObjects = true
 	case active:
 		reach, err := h.Reach()
@@ -176,7 +177,7 @@ func (h *handler) noteLaterRow() error {
 	return nil
 }
 
-// endReopened keeps hotrow's own BEGIN from showing: in the state that MySQL reports, or in the level of a chained transaction.
+// endReopened keeps hotrow's own BEGIN from showing: in the state that MySQL reports, or in the level of the next transaction.
 func (h *handler) endReopened(where place) (answered bool, err error) {
 	st, sql := h.Statement, session.RollbackSQL
 	if where == commits || where == commitsFirst {
@@ -188,7 +189,7 @@ func (h *handler) endReopened(where place) (answered bool, err error) {
 		if _, err = h.Query(sql); err == nil {
 			return true, h.AnswerBoundary()
 		}
-	case where >= commitsFirst && (st.Verb == sqltext.Commit || st.Verb == sqltext.Rollback) && st.Mentions("CHAIN"):
+	case where >= commitsFirst && st.Verb != sqltext.Define && st.Verb != sqltext.Lock && (st.Mentions("CHAIN") || st.Verb == sqltext.Begin || st.Verb == sqltext.SetAutocommit):
 		var parses bool
 		if parses, _, err = h.parses(); parses {
 			_, err = h.Query(sql)
@@ -232,6 +233,10 @@ func (h *handler) Ended(errorCode uint16) {
 		h.trace.since = time.Now()
 	}
 	if errorCode != 0 && h.trace != nil {
+		// Only errors of data, constraints and syntax surely leave a transaction standing, for guests to join.
+		if state := mysql.MySQLState[errorCode]; state != "23000" && !strings.HasPrefix(state, "22") && !strings.HasPrefix(state, "42") {
+			h.passTurn()
+		}
 		h.trace.warningsShared = h.trace.lastShared
 	}
 	if !h.committing.IsZero() {
@@ -247,7 +252,7 @@ func (h *handler) Ended(errorCode uint16) {
 		h.onlyRead = false
 	case st.Verb == sqltext.Begin:
 		h.onlyRead = h.plainBegin && errorCode == 0
-	case t.Autocommits(), ends && !t.IsOpen():
+	case errorCode == 0 && t.Autocommits(), ends && !t.IsOpen(): // an error has no flags, and a CALL may have begun one
 		h.onlyRead = true
 	}
 }

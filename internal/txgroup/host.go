@@ -45,11 +45,12 @@ type group struct {
 	overdue, done chan struct{}
 	gtid          string // on MariaDB, once done
 
-	prepared   map[[2]string]uint32 // on the host's connection, by SQL and types
-	shared     bool                 // it has its first savepoint
-	doubtful   bool                 // an error may have ended the transaction
-	deadlocked bool
-	commitSent bool
+	prepared        map[[2]string]uint32 // on the host's connection, by SQL and types
+	shared          bool                 // it has its first savepoint
+	multiStatements bool                 // as the connection has it now
+	doubtful        bool                 // an error may have ended the transaction
+	deadlocked      bool
+	commitSent      bool
 }
 
 func isClosed(c <-chan struct{}) bool {
@@ -72,7 +73,10 @@ func (h *handler) serve() (bool, error) {
 		return false, nil
 	}
 	host := &member{commits: true}
-	g := &group{handler: h, turn: h.queue, members: []*member{host}, latest: host, overdue: make(chan struct{}), done: make(chan struct{})}
+	g := &group{
+		handler: h, turn: h.queue, members: []*member{host}, latest: host, multiStatements: h.MultiStatements,
+		overdue: make(chan struct{}), done: make(chan struct{}),
+	}
 	first := h.mode.admit(g)
 	if first == nil {
 		h.mode.weigh(h.queue, 1)

@@ -22,15 +22,15 @@ const (
 
 // peers is equal for connections on which a statement means the same and gets the same bytes in reply.
 type peers struct {
-	meaning, rest               [16]byte
-	capabilities                wire.Capabilities
-	lockWait                    time.Duration
-	autocommit, multiStatements bool
+	meaning, rest           [16]byte
+	capabilities            wire.Capabilities
+	lockWait, tableLockWait time.Duration
+	autocommit              bool
 }
 
 func (h *handler) currentPeers() peers {
 	s := &h.Settings
-	return peers{s.Meaning, s.Peers, h.Capabilities.OfReplies(), s.LockWait, h.hasAutocommit(), h.MultiStatements}
+	return peers{s.Meaning, s.Peers, h.Capabilities.OfReplies(), s.LockWait, s.TableLockWait, h.hasAutocommit()}
 }
 
 // join takes a transaction to its row's queue, with its first write or lock in hand.
@@ -128,7 +128,7 @@ func (h *handler) wait() (bool, error) {
 	}
 	h.Transaction.Unsent = true
 	m := &member{peers: h.peers, trace: tr, insertID: h.insertID.value, requests: make(chan request, 1), woken: make(chan struct{}, 1)}
-	m.requests <- request{Command: h.Command(), usesInsertID: h.usesInsertID}
+	m.requests <- h.request(shared)
 	switch reason := h.mode.join(tr.row, m); reason {
 	case "":
 	case session.ReasonQueueFull:

@@ -11,9 +11,14 @@ import (
 // request is what a guest asks of its host: to run a command, or to end its turn.
 type request struct {
 	session.Command
-	inspects      bool // so nothing may run before it
-	usesInsertID  bool
-	ends, commits bool
+	inspects        bool // so nothing may run before it
+	usesInsertID    bool
+	multiStatements bool
+	ends, commits   bool
+}
+
+func (h *handler) request(where place) request {
+	return request{Command: h.Command(), inspects: where == inspects, usesInsertID: h.usesInsertID, multiStatements: h.MultiStatements}
 }
 
 // member is a transaction in a queue or a group. The host's goroutine runs all that a guest asks for.

@@ -88,7 +88,7 @@ func usesRows(verb sqltext.Verb) bool {
 func (h *handler) placeOfOther() place {
 	st := h.Statement
 	switch {
-	case st.Verb == sqltext.Commit, st.Verb == sqltext.Begin, st.LocksTables(), st.Verb == sqltext.Define && !st.Mentions("TEMPORARY"):
+	case st.Verb == sqltext.Commit, st.Verb == sqltext.Begin, st.LocksTables(), st.Verb == sqltext.Define && !st.Mentions("TEMPORARY") && !st.StartsWith("DROP", "PREPARE"):
 		return commitsFirst
 	case st.Verb == sqltext.Rollback:
 		return rollsBackFirst
@@ -149,6 +149,8 @@ func (h *handler) placeOfRows() (place, error) {
 	switch {
 	case bare && !readsInsertID(st) && (!looksBack || !tr.lastShared):
 		return elsewhere, nil
+	case bare && readsOwnVariables(st) && (!looksBack || tr.lastShared && !swaps):
+		return inspects, nil
 	case looksBack && (!tr.lastShared || swaps), sqltext.MayCall(first, "FOUND_ROWS") && !tr.lastSelected,
 		st.Guessed, st.ParsedUnder.Meaning != h.Settings.Meaning, !reach.IsPortable(), h.mode.manages(reach),
 		// The client would decode another statement's rows by the definitions that it has of its own.
@@ -159,6 +161,17 @@ func (h *handler) placeOfRows() (place, error) {
 	default:
 		return shared, nil
 	}
+}
+
+// readsOwnVariables recognises a SELECT of no variables but those that are the guest's own on its host's connection.
+func readsOwnVariables(st *session.Statement) bool {
+	l := sqltext.NewLexer(st.SQL, st.ParsedUnder.Syntax)
+	for token := l.Next(); token.Kind != sqltext.End; token = l.Next() {
+		if token.Is("@") && (!l.Next().Is("@") || !l.Next().IsAny("IDENTITY", "LAST_INSERT_ID", "WARNING_COUNT", "ERROR_COUNT")) {
+			return false
+		}
+	}
+	return st.ReadsVariablesOnly() && st.Mentions("@@")
 }
 
 // savepointName is empty unless hotrow knows which names the server takes to be the same.

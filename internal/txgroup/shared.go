@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -26,6 +27,8 @@ func (g *group) execute(m *member, r request) (*wire.Transcript, rewrite.Reason,
 			return nil, "", err
 		}
 	}
+	m.setRunning(true)
+	defer m.setRunning(false)
 	packet := wire.AppendPacket(nil, 0, r.Payload)
 	if r.SQL != "" {
 		id, err := g.prepare(r.Command)
@@ -35,15 +38,14 @@ func (g *group) execute(m *member, r request) (*wire.Transcript, rewrite.Reason,
 		wire.SetStatementID(packet[len(packet)-len(r.Payload):], id)
 	}
 	swaps := r.usesInsertID && g.latest != m
-	handover := g.handover(m, swaps)
-	m.setRunning(true)
+	handover := append(g.handover(m, swaps), g.allowSeveral(r.multiStatements)...)
 	replies, err := g.Pipeline(append(handover, packet)...)
 	m.setRunning(false)
 	tooLarge := errors.Is(err, session.ErrReplyTooLarge)
 	if err != nil && !tooLarge {
 		return nil, "", err
 	}
-	if slices.ContainsFunc(replies[:len(handover)], func(reply *wire.Transcript) bool { return reply.ErrorCode != 0 }) {
+	if slices.ContainsFunc(replies[:len(handover)], failed) {
 		return nil, "", errSpoiled
 	}
 	if m.begun = true; swaps {
@@ -55,6 +57,8 @@ func (g *group) execute(m *member, r request) (*wire.Transcript, rewrite.Reason,
 	return g.judge(m, replies[len(handover)])
 }
 
+func failed(reply *wire.Transcript) bool { return reply.ErrorCode != 0 }
+
 // handover returns what must come before a guest's statement. With swaps, the first takes one LAST_INSERT_ID() out and puts its own in.
 func (g *group) handover(m *member, swaps bool) (commands [][]byte) {
 	if swaps {
@@ -64,21 +68,29 @@ func (g *group) handover(m *member, swaps bool) (commands [][]byte) {
 		return commands
 	}
 	if !g.shared {
-		if g.shared = true; g.lockWait() != g.peers.lockWait {
-			commands = append(commands, g.query(lockWaitSQL(g.lockWait())))
-		}
+		// This ends the wait of a guest that was killed, and so has no connection to kill the host's query from.
+		longest := g.trace.row.table.Rule.Rule.Group.MaxWait + 2*time.Second
+		g.shared, commands = true, append(commands, g.limitWaits(longest))
 		commands = append(commands, g.query("SAVEPOINT "+firstSavepoint))
 	}
 	return append(commands, g.query("SAVEPOINT "+guestSavepoint))
 }
 
-// lockWait ends the wait of a guest that was killed, and so has no connection to kill the host's query from.
-func (g *group) lockWait() time.Duration {
-	return min(g.peers.lockWait, g.trace.row.table.Rule.Rule.Group.MaxWait.Truncate(time.Second)+2*time.Second)
+func (g *group) limitWaits(longest time.Duration) []byte {
+	return g.query(fmt.Sprintf("SET innodb_lock_wait_timeout=%d, lock_wait_timeout=%d",
+		min(longest, g.peers.lockWait)/time.Second, min(longest, g.peers.tableLockWait)/time.Second))
 }
 
-func lockWaitSQL(wait time.Duration) string {
-	return fmt.Sprint("SET innodb_lock_wait_timeout=", int(wait.Seconds()))
+// allowSeveral follows drivers that turn multi-statements on for one batch.
+func (g *group) allowSeveral(allow bool) [][]byte {
+	if allow == g.multiStatements {
+		return nil
+	}
+	option := byte(mysql.MYSQL_OPTION_MULTI_STATEMENTS_OFF)
+	if g.multiStatements = allow; allow {
+		option = mysql.MYSQL_OPTION_MULTI_STATEMENTS_ON
+	}
+	return [][]byte{wire.AppendPacket(nil, 0, []byte{mysql.COM_SET_OPTION, option, 0})}
 }
 
 // prepare returns 0 if the host's connection cannot have the statement.
@@ -140,13 +152,13 @@ func (g *group) restore() error {
 	if g.MariaDB {
 		read += ",CAST(@@last_gtid AS BINARY)"
 	}
-	queries := [][]byte{g.query(read + " LIMIT 1"), g.query(lockWaitSQL(g.peers.lockWait))}
+	queries := append([][]byte{g.query(read + " LIMIT 1"), g.limitWaits(math.MaxInt64)}, g.allowSeveral(g.MultiStatements)...)
 	for range tries {
 		replies, err := g.Pipeline(append(commands, queries...)...)
 		if commands = nil; err != nil {
 			return err
 		}
-		if replies[0].ErrorCode == 0 && replies[1].ErrorCode == 0 {
+		if !slices.ContainsFunc(replies, failed) {
 			g.latest.insertID, g.gtid = replies[0].Cell(0), replies[0].Cell(1)
 			return nil
 		}

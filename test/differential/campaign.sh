@@ -20,7 +20,7 @@ runs=(
 	"mariadb-11.8 --lower-case-table-names=1 --max-statement-time=30"
 )
 
-export HOTROW_SCALE=${HOTROW_SCALE:-3}
+export HOTROW_SCALE=${HOTROW_SCALE:-6}
 first_seed=${HOTROW_SEED:-1}
 failed=()
 for i in "${!runs[@]}"; do

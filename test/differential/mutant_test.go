@@ -113,7 +113,7 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 		t.Run(m.name, func(t *testing.T) {
 			t.Parallel()
 			cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.failfast", "-test.run="+m.tests)
-			cmd.Env = append(os.Environ(), "HOTROW_BINARY="+buildMutant(t, m.file, m.right, m.wrong))
+			cmd.Env = append(os.Environ(), "HOTROW_SCALE=3", "HOTROW_BINARY="+buildMutant(t, m.file, m.right, m.wrong))
 			if output, err := cmd.CombinedOutput(); err == nil || !strings.Contains(string(output), m.report) {
 				t.Errorf("%s did not report %q:\n%.4000s", m.tests, m.report, output)
 			}

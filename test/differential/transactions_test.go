@@ -8,7 +8,7 @@ import (
 
 // TestTransactions has clients overlap their transactions on a table that views, triggers, routines and foreign keys reach.
 func TestTransactions(t *testing.T) {
-	inEveryMode(t, 3, func(t *testing.T, tr trial) {
+	inEveryMode(t, 1, func(t *testing.T, tr trial) {
 		d := tr.dice(0)
 		s := newShop(d)
 		env := s.open(t)

@@ -48,7 +48,7 @@ func TestSuggestNamesTheSettingAndTurnsNoneOn(t *testing.T) {
 	env := newLikes(t,
 		"CREATE TABLE alone LIKE likes", "INSERT INTO alone SELECT * FROM likes",
 		"CREATE TABLE orders LIKE likes", "INSERT INTO orders SELECT * FROM likes",
-		"CREATE TABLE floats (id INT PRIMARY KEY, cnt DOUBLE)")
+		"CREATE TABLE floats (id INT PRIMARY KEY, cnt DOUBLE) ENGINE=MyISAM")
 	env.Grant(env.Hotrow, wholeSchema) // so that suggest can inspect the tables
 	p := env.Serve("")
 	run(t, p, []string{"suggest"}, 0, "No row has had")
@@ -66,10 +66,10 @@ func TestSuggestNamesTheSettingAndTurnsNoneOn(t *testing.T) {
 		for _, option := range s.Options {
 			settings = append(settings, option.Setting)
 		}
-		want := map[string]string{"likes": "[cnt] []", "alone": "[cnt] [transactions: merge]", "orders": "[cnt] [buckets: 16]", "floats": "[] []"}
+		want := map[string]string{"likes": "[cnt] []", "alone": "[cnt] [transactions: merge]", "orders": "[cnt] [transactions: group]", "floats": "[] []"}
 		harness.Equal(t, s.Table, fmt.Sprint(s.Columns, settings), want[s.Table])
 	}
-	printed := run(t, p, []string{"suggest"}, 0, "# transactions: merge", "# buckets: 16", "A rule would not merge them")
+	printed := run(t, p, []string{"suggest"}, 0, "# transactions: merge", "# transactions: group", "A rule would not merge them")
 	reloadBy(t, p, "ok", func() { p.WriteFile(readFile(t, p.ConfigFile) + printed) })
 	run(t, p, []string{"check"}, 0, "rules: 3")
 	run(t, p, []string{"suggest"}, 0, "It has a rule already")

@@ -185,7 +185,7 @@ func TestAGroupOutlivesItsRuleAndASignal(t *testing.T) {
 	s.expect("the host", host, 0)
 	s.expect("the guest", guest, 0)
 	s.expectStored(3)
-	s.proxy.Stop()
+	harness.Equal(t, "hotrow's exit status", s.proxy.Wait(), 0)
 }
 
 func TestDDLWaitsForTheGroup(t *testing.T) {

@@ -30,7 +30,8 @@ func TestEnding(t *testing.T) {
 	}{
 		"BEGIN": {0, 2, true}, "COMMIT AND CHAIN": {0, 2, true}, "ROLLBACK AND CHAIN": {0, 1, true}, "CREATE TABLE made (n INT)": {0, 2, true},
 		"DROP TABLE IF EXISTS absent": {0, 2, true}, "CREATE TABLE (": {1064, 1, false}, "COMMIT nonsense": {1064, 1, false},
-		"SET autocommit = 1": {0, 1, false}, "ROLLBACK TO absent": {1305, 1, false},
+		"SET autocommit = 1": {0, 1, false}, "ROLLBACK TO absent": {1305, 1, false}, "COMMIT TRANSACTION": {1064, 1, false},
+		"INSERT INTO log VALUES (1)": {1136, 1, false}, "SELECT @@identity": {0, 1, false}, "SELECT @@warning_count": {0, 1, false},
 	} {
 		s.run(sql, func(s *scene) {
 			host, guest := s.pair()
@@ -66,13 +67,27 @@ func TestEnding(t *testing.T) {
 		s.expect("the host", host, 0)
 		s.expectStored(3)
 	})
-	s.run("a chained transaction has its own level", func(s *scene) {
-		host := s.host()
-		host.MustExec("COMMIT AND CHAIN")
-		before := host.Int("SELECT n FROM other")
-		s.Admin.MustExec(bumpOther)
-		harness.Equal(s.t, "a repeated read", host.Int("SELECT n FROM other"), before)
-		host.MustExec("COMMIT")
+	for _, next := range []string{"COMMIT AND CHAIN", "BEGIN", "START TRANSACTION WITH CONSISTENT SNAPSHOT"} {
+		s.run("the next transaction has its own level after "+next, func(s *scene) {
+			host := s.host()
+			host.MustExec(next)
+			before := host.Int("SELECT n FROM other")
+			s.Admin.MustExec(bumpOther)
+			harness.Equal(s.t, "a repeated read", host.Int("SELECT n FROM other"), before)
+			host.MustExec("COMMIT")
+		})
+	}
+	s.run("a guest has its own right to send several statements", func(s *scene) {
+		host, guest := &client{Conn: s.proxy.Conn()}, s.client("BEGIN")
+		host.MustExec("BEGIN")
+		host.MustExec(s.bump())
+		guest.pending = guest.Start(s.bump() + ";" + s.bump())
+		harness.Eventually(s.t, "a wait", func() bool { return s.waiting() > 0 })
+		s.pass(host, "COMMIT", guest)
+		guest.MustExec("COMMIT")
+		s.expect("the host", host, 0)
+		s.expectStored(3)
+		s.send(host, "DO 1; DO 2", 1064)
 	})
 }
 
@@ -84,7 +99,7 @@ func TestWhatCannotRunSharedRollsBackOnlyItsMemberAndOnlyOnce(t *testing.T) {
 		"CREATE TABLE owned (n INT, who VARCHAR(99) DEFAULT (USER()))", "CREATE PROCEDURE undo_all() ROLLBACK",
 		"CREATE FUNCTION me() RETURNS INT NO SQL RETURN CONNECTION_ID()")
 	for _, sql := range []string{
-		"CALL undo_all()", "SET @a = 1", "SET time_zone = '+01:00'", "UPDATE other SET n = @a", "SELECT me() FROM other", "INSERT INTO heap VALUES (1)",
+		"CALL undo_all()", "DROP PREPARE absent", "SET @a = 1", "SET time_zone = '+01:00'", "UPDATE other SET n = @a", "SELECT me() FROM other", "INSERT INTO heap VALUES (1)",
 		"INSERT INTO watched VALUES (1)", "INSERT INTO lax VALUES (1)", "INSERT INTO owned (n) VALUES (1)", "CREATE TEMPORARY TABLE scratch (n INT)",
 		"UPDATE likes SET n = 0", "SELECT n FROM likes", bumpOther + "; COMMIT", "SET autocommit = 0",
 		"SELECT REPEAT('x', 3000000) FROM hot", "SELECT n FROM other /*" + strings.Repeat("x", 70_000) + "*/",
@@ -116,7 +131,19 @@ func TestTriggersAndFunctionsThatLeaveTheSessionAloneRunShared(t *testing.T) {
 }
 
 func TestWhoJoins(t *testing.T) {
-	s := newScene(t, rule, "CREATE PROCEDURE scratch() CREATE TEMPORARY TABLE other (n INT)")
+	s := newScene(t, rule, "CREATE PROCEDURE scratch() CREATE TEMPORARY TABLE other (n INT)",
+		"CREATE PROCEDURE half() BEGIN START TRANSACTION; INSERT INTO log (n) VALUES (77); INSERT INTO hot VALUES (2, 0), (2, 0); END")
+	s.run("one that a failed procedure has begun", func(s *scene) {
+		host, conn := s.host(), s.client()
+		s.send(conn, "CALL half()", 1062)
+		conn.Text("SELECT n FROM other")
+		conn.pending = conn.Start(s.bump())
+		s.await(s.bump())
+		host.MustExec("COMMIT")
+		s.expect("its update", conn, 0)
+		conn.MustExec("COMMIT")
+		harness.Equal(s.t, "its earlier rows", s.Admin.Int("SELECT COUNT(*) FROM log WHERE n = 77"), 1)
+	})
 	for _, c := range [][]string{
 		{"options", "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ", "BEGIN"},
 		{"options", "SET SESSION TRANSACTION ISOLATION LEVEL SERIALIZABLE", "BEGIN"},
