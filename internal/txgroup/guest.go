@@ -89,12 +89,13 @@ func (h *handler) share(where place) (bool, error) {
 		return false, h.refuse()
 	}
 	var name string
-	if where == savepoint {
+	switch where {
+	case savepoint:
 		if name = savepointName(st); !st.StartsWith("SAVEPOINT") && !m.savepoints[name] { // one of that name would be another member's
 			h.trace.lastShared = false
 			return h.runAsGuest(elsewhere)
 		}
-	} else if where == shared {
+	case shared:
 		if err := h.prove(); err != nil {
 			return false, h.unproved(err)
 		}

@@ -146,10 +146,10 @@ func (h *handler) wait() (bool, error) {
 	if errors.Is(stop, session.ErrLockTimeout) && (!withdrawn || tr.row != tr.first || tr.shares) {
 		stop = nil // it has its turn, or may not have needed one
 	}
-	switch state := h.mode.stateOf(m); {
-	case state == taken:
+	switch h.mode.stateOf(m) {
+	case taken:
 		return h.firstTurn(m, stop)
-	case state == hosting:
+	case hosting:
 		if h.queue, h.hosts = m.queue, true; stop != nil {
 			h.passTurn()
 		}

@@ -45,12 +45,12 @@ func TestAQuietRowIsForgotten(t *testing.T) {
 func TestSmallGroupsPauseWhereCommitsAreFast(t *testing.T) {
 	for _, c := range []struct {
 		size       int
-		roundTrips time.Duration
+		roundTrips int
 		pauses     bool
 	}{{2, 2, true}, {2, 10, false}, {20, 2, false}} {
 		all, r := newQueues(10), hotRow("1")
 		all.roundTrip.add(time.Millisecond)
-		all.commit.add(c.roundTrips * time.Millisecond)
+		all.commit.add(time.Duration(c.roundTrips) * time.Millisecond)
 		q, _ := all.goAlone(r, false)
 		for range maxFruitless {
 			all.weigh(q, c.size)

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -108,8 +109,14 @@ var mutants = []mutant{
 }
 
 // TestPlantedBugsAreCaught builds hotrow with one bug at a time and expects the named tests to report it.
+// With -short it plants only the first for each mode.
 func TestPlantedBugsAreCaught(t *testing.T) {
+	planted := map[string]bool{"Batches": true, "Groups": true} // whose modes have others
 	for _, m := range mutants {
+		if mode := path.Base(m.tests); planted[mode] && testing.Short() {
+			continue
+		}
+		planted[path.Base(m.tests)] = true
 		t.Run(m.name, func(t *testing.T) {
 			t.Parallel()
 			cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.failfast", "-test.run="+m.tests)

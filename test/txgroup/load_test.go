@@ -70,6 +70,26 @@ func TestAutocommitUpdatesStillMergeBesideGroups(t *testing.T) {
 	harness.Equal(t, "any merged", s.proxy.Statements("merged") > 0, true)
 }
 
+// takeNumber mostly commits, and otherwise rolls back or leaves the transaction open. It notes what its client knows of the outcome.
+func takeNumber(conn *harness.Conn, token string, dice int, told map[string]bool) (err error) {
+	told[token] = false
+	for _, sql := range []string{"BEGIN", "UPDATE hot SET n = LAST_INSERT_ID(n + 1) WHERE id = 1", "INSERT INTO log VALUES (LAST_INSERT_ID(), " + token + ")"} {
+		if _, err = conn.Try(sql); err != nil {
+			return err
+		}
+	}
+	switch {
+	case dice < 15:
+		_, err = conn.Try("COMMIT")
+		if told[token] = err == nil; err != nil && harness.ErrorCode(err) != restart && harness.ErrorCode(err) != interrupted {
+			delete(told, token)
+		}
+	case dice < 19:
+		_, err = conn.Try("ROLLBACK")
+	}
+	return err
+}
+
 // TestSequencesHaveNoGapsAndNoRepeats has two instances and a direct client take numbers, with rollbacks, hang-ups and kills.
 func TestSequencesHaveNoGapsAndNoRepeats(t *testing.T) {
 	s := newScene(t, rule)
@@ -86,24 +106,10 @@ func TestSequencesHaveNoGapsAndNoRepeats(t *testing.T) {
 				ids[i].Store(conn.Text("SELECT CONNECTION_ID()"))
 			}
 			token, dice := fmt.Sprint(1000*(i+1)+n), random.IntN(20)
-			_, err := conn.Try("BEGIN")
-			for _, sql := range []string{"UPDATE hot SET n = LAST_INSERT_ID(n + 1) WHERE id = 1", "INSERT INTO log VALUES (LAST_INSERT_ID(), " + token + ")"} {
-				if err == nil {
-					_, err = conn.Try(sql)
-				}
-			}
 			if victim := ids[random.IntN(len(ids))].Load(); i == 0 && victim != nil && victim != ids[0].Load() && dice < 10 {
 				killer.Start(fmt.Sprint([]string{"KILL ", "KILL QUERY "}[dice%2], victim))
 			}
-			if told[i][token] = false; err == nil && dice < 15 {
-				if _, err = conn.Try("COMMIT"); err == nil || harness.ErrorCode(err) != restart && harness.ErrorCode(err) != interrupted {
-					if told[i][token] = true; err != nil {
-						delete(told[i], token)
-					}
-				}
-			} else if err == nil && dice < 19 {
-				_, err = conn.Try("ROLLBACK")
-			}
+			err := takeNumber(conn, token, dice, told[i])
 			if err != nil || dice == 19 {
 				_ = conn.Close()
 				conn = nil
