@@ -95,14 +95,15 @@ func (m *mode) Prepare(next []*session.Rule) (func(bool), error) {
 			return
 		}
 		m.plan.Store(p)
-		for _, t := range p.tables { // so that the series exist from the start
-			m.sizes.WithLabelValues(t.name())
-			m.notGrouped.WithLabelValues(t.name(), string(session.ReasonUncontended))
+		for _, r := range next { // so that the series exist from the start
+			name := r.Rule.Name()
+			m.sizes.WithLabelValues(name)
+			m.notGrouped.WithLabelValues(name, string(session.ReasonUncontended))
 			for _, result := range []string{committed, rolledBack, unknown} {
-				m.groups.WithLabelValues(t.name(), result)
+				m.groups.WithLabelValues(name, result)
 			}
 			for _, reason := range []rewrite.Reason{reasonSlow, reasonUnshareable, reasonDeadlock, reasonFailed} {
-				m.rolledBack.WithLabelValues(t.name(), string(reason))
+				m.rolledBack.WithLabelValues(name, string(reason))
 			}
 		}
 	}, nil

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"os"
 	"os/exec"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -113,10 +112,10 @@ var mutants = []mutant{
 func TestPlantedBugsAreCaught(t *testing.T) {
 	planted := map[string]bool{"Batches": true, "Groups": true} // whose modes have others
 	for _, m := range mutants {
-		if mode := path.Base(m.tests); planted[mode] && testing.Short() {
+		if mode := filepath.Base(m.tests); planted[mode] && testing.Short() {
 			continue
 		}
-		planted[path.Base(m.tests)] = true
+		planted[filepath.Base(m.tests)] = true
 		t.Run(m.name, func(t *testing.T) {
 			t.Parallel()
 			cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.failfast", "-test.run="+m.tests)

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/hotrow/hotrow/test/harness"
 )
@@ -260,7 +261,8 @@ func TestKillsAtRandomLoseAndRepeatNothing(t *testing.T) {
 	}
 	var acknowledged, finished atomic.Int64
 	harness.Workers(t, len(conns), func(i int) error {
-		for n := 0; i == 0 && finished.Load() < int64(len(ids)); n++ {
+		for n := 0; i == 0 && finished.Load() < int64(len(ids)) && acknowledged.Load() < 400; n++ { // the rest must be able to form groups
+			time.Sleep(time.Duration(n%4) * time.Millisecond)
 			conns[0].MustExec("KILL QUERY " + ids[n%len(ids)])
 		}
 		defer finished.Add(1)
