@@ -68,6 +68,7 @@ func TestGroups(t *testing.T) {
 			var kinds, profiles []profile
 			for len(kinds) < 3 {
 				if p := variedProfile(d, env.Server.MariaDB); !p.unusual && !strings.Contains(fmt.Sprint(p.settings), "session_track") {
+					p.settings = append(liftTimeLimit(0), p.settings...)
 					kinds = append(kinds, p)
 				}
 			}

@@ -134,6 +134,7 @@ func TestTurns(t *testing.T) {
 			var turns []*turn
 			for c := range takers {
 				p := kinds[c%2]
+				p.settings = append(liftTimeLimit(0), p.settings...)
 				if p.bypasses = c == 0 && seed%2 == 1; p.bypasses {
 					p.settings = append([]string{"SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"}, p.settings...)
 				}

@@ -96,7 +96,7 @@ func TestWhatCannotRunSharedRollsBackOnlyItsMemberAndOnlyOnce(t *testing.T) {
 		"CREATE TABLE likes (id INT PRIMARY KEY, n INT)", "CREATE TABLE heap (n INT) ENGINE=MyISAM",
 		"CREATE TABLE watched (n INT)", "CREATE TRIGGER watch BEFORE INSERT ON watched FOR EACH ROW SET NEW.n = @user",
 		"CREATE TABLE lax (n INT)", "CREATE TRIGGER relax BEFORE INSERT ON lax FOR EACH ROW SET foreign_key_checks = 0",
-		"CREATE TABLE owned (n INT, who VARCHAR(99) DEFAULT (USER()))", "CREATE PROCEDURE undo_all() ROLLBACK",
+		"CREATE TABLE owned (n INT, dice DOUBLE DEFAULT (RAND()))", "CREATE PROCEDURE undo_all() ROLLBACK",
 		"CREATE FUNCTION me() RETURNS INT NO SQL RETURN CONNECTION_ID()")
 	for _, sql := range []string{
 		"CALL undo_all()", "DROP PREPARE absent", "SET @a = 1", "SET time_zone = '+01:00'", "UPDATE other SET n = @a", "SELECT me() FROM other", "INSERT INTO heap VALUES (1)",
