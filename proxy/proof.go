@@ -124,7 +124,8 @@ func (c *connection) ruleObstacle(r *session.Rule) (reason rewrite.Reason, err e
 
 // proveTable checks that the name means the real table, and that the session is free to lock its rows.
 func (c *connection) proveTable(r *session.Rule) (rewrite.Reason, error) {
-	table, wasOpen := sqltext.TableName(r.Rule.Schema, r.Rule.Table), c.Transaction.OnServer()
+	// With autocommit off, a transaction that has only set savepoints does not show in the flags.
+	table, wasOpen := sqltext.TableName(r.Rule.Schema, r.Rule.Table), c.Transaction.OnServer() || c.Transaction.Touched && !c.Transaction.Autocommits()
 	// LOCK TABLES never covers this alias. Read-only mode and the session's own global read lock refuse too.
 	_, err := c.Query("SELECT 1 FROM " + table + " AS hotrow_probe LIMIT 0 FOR UPDATE")
 	reason := reasonLocks

@@ -21,11 +21,12 @@ type References struct {
 	// Locks is set by FOR UPDATE, FOR SHARE or LOCK IN SHARE MODE.
 	Locks bool
 
-	sql    []byte
-	table  *schema.Table
-	names  [][]byte // that may be columns
-	star   bool     // or anything else that takes columns without naming them
-	splice []splice // in the order of the text
+	sql       []byte
+	table     *schema.Table
+	foldsCase bool
+	names     [][]byte // that may be columns
+	star      bool     // or anything else that takes columns without naming them
+	splice    []splice // in the order of the text
 }
 
 // splice is a stretch of the text to drop, or to replace with the derived table.
@@ -37,7 +38,12 @@ type splice struct {
 
 // FindReferences reads a statement of any kind, sent by a session whose default schema is current.
 func FindReferences(sql []byte, syntax sqltext.Syntax, current string, table *schema.Table) References {
-	r := References{sql: sql, table: table}
+	return FindReferencesOn(false, sql, syntax, current, table)
+}
+
+// FindReferencesOn is FindReferences for a server that may be known to ignore the case of table names.
+func FindReferencesOn(foldsCase bool, sql []byte, syntax sqltext.Syntax, current string, table *schema.Table) References {
+	r := References{sql: sql, table: table, foldsCase: foldsCase}
 	switch {
 	case !MayName(sql, table.Name):
 	case len(sql) > maxReferenceBytes:

@@ -153,7 +153,7 @@ func (s *referenceScan) tableName(first int) int {
 	default:
 		s.Found = true
 		// Whether another spelling is the same table depends on lower_case_table_names.
-		if schema != s.table.Schema || string(name.Name()) != s.table.Name {
+		if !s.foldsCase && (schema != s.table.Schema || string(name.Name()) != s.table.Name) {
 			s.doubt(reasonSyntax)
 		}
 		return s.reference(first, last)

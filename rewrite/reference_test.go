@@ -83,3 +83,12 @@ func TestReferencesUseAndLock(t *testing.T) {
 		}
 	}
 }
+
+func TestAnotherSpellingIsTheTableOnlyWhereTheServerFoldsCase(t *testing.T) {
+	sql := []byte("SELECT * FROM SHOP." + strings.ToUpper(referencedTable().Name))
+	for _, foldsCase := range []bool{false, true} {
+		if r := FindReferencesOn(foldsCase, sql, sqltext.Syntax{}, "shop", referencedTable()); !r.Found || (r.Unsure == "") != foldsCase {
+			t.Errorf("folding %v: found %v, unsure %q", foldsCase, r.Found, r.Unsure)
+		}
+	}
+}

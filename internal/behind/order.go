@@ -119,7 +119,7 @@ func (h *handler) fenceKeys(t *table, definition *schema.Table, keys rewrite.Key
 
 func (h *handler) references(table *schema.Table) rewrite.References {
 	under := h.Statement.ParsedUnder
-	return rewrite.FindReferences(h.Statement.Text(), under.Syntax, under.Schema, table)
+	return rewrite.FindReferencesOn(h.Settings.FoldCase, h.Statement.Text(), under.Syntax, under.Schema, table)
 }
 
 // keys returns the rows to which the statement limits a table.

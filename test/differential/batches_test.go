@@ -68,8 +68,10 @@ func newScenario(t *testing.T, seed uint64) *scenario {
 	d := newDice(seed, 0)
 	s := &scenario{table: newTable(d)}
 	s.env = harness.New(t, s.table.createSQL())
-	for range clients {
-		s.profiles = append(s.profiles, variedProfile(d, s.env.Server.MariaDB))
+	for c := range clients {
+		p := variedProfile(d, s.env.Server.MariaDB)
+		p.unusual = p.unusual || len(liftTimeLimit(c)) < len(liftTimeLimit(0))
+		s.profiles = append(s.profiles, p)
 	}
 	for i := range roundsPerSeed {
 		r := &round{setup: forgetClockSQL}

@@ -56,6 +56,9 @@ func (tr trial) dice(stream uint64) dice {
 	return newDice(tr.seed, uint64(name.Sum32())<<32|stream)
 }
 
+// spareSeeds follow while a mode has not been seen at work, since a seed may make tables or scripts that it cannot serve.
+const spareSeeds = 6
+
 // inEveryMode runs the subtests MODE/SEED, and fails a mode that none of its trials has seen at work.
 func inEveryMode(t *testing.T, seeds uint64, run func(*testing.T, trial)) {
 	for _, m := range modes {
@@ -63,12 +66,10 @@ func inEveryMode(t *testing.T, seeds uint64, run func(*testing.T, trial)) {
 			t.Parallel()
 			seen := newEvidence()
 			t.Cleanup(func() { seen.check(t, m) })
-			for i := range seeds * setting(t, "HOTROW_SCALE") {
+			wanted := seeds * setting(t, "HOTROW_SCALE")
+			for i := uint64(0); i < wanted || i < wanted+spareSeeds && !seen.covers(m) && !t.Failed(); i++ {
 				tr := trial{m, setting(t, "HOTROW_SEED") + i, seen}
-				t.Run(fmt.Sprint(tr.seed), func(t *testing.T) {
-					t.Parallel()
-					run(t, tr)
-				})
+				t.Run(fmt.Sprint(tr.seed), func(t *testing.T) { run(t, tr) })
 			}
 		})
 	}

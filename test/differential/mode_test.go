@@ -122,6 +122,12 @@ func (e *evidence) add(t *trait, statements int64) {
 	e.served[t] += max(statements, 0)
 }
 
+func (e *evidence) covers(m mode) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return !slices.ContainsFunc(m.traits, func(t *trait) bool { return e.served[t] == 0 })
+}
+
 func (e *evidence) check(t *testing.T, m mode) {
 	for _, one := range m.traits {
 		t.Logf("%s served %d of the statements watched", one.setting, e.served[one])

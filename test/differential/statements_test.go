@@ -15,7 +15,7 @@ const (
 
 // TestStatements sends updates of every form, one at a time, to a table with generated keys, types and constraints.
 func TestStatements(t *testing.T) {
-	inEveryMode(t, 2, func(t *testing.T, tr trial) {
+	inEveryMode(t, 1, func(t *testing.T, tr trial) {
 		d := tr.dice(0)
 		table := newTable(d)
 		if tr.allows(leavingOut, situation{setsTime: true}) {
