@@ -3,6 +3,8 @@ package proxy
 import (
 	"time"
 
+	"github.com/go-mysql-org/go-mysql/mysql"
+
 	"github.com/hotrow/hotrow/batcher"
 	"github.com/hotrow/hotrow/internal/session"
 	"github.com/hotrow/hotrow/internal/sqltext"
@@ -35,7 +37,8 @@ func (c *connection) recognise(st *statement) error {
 		if c.match(st); plain && st.Rule != nil && (!c.Transaction.Autocommits() || c.tryPass(st)) {
 			return nil
 		}
-		if st.ReadsLastStatement() { // which asking would change
+		// Asking would change what it reads, or show in the tracked state of its transaction.
+		if st.ReadsLastStatement() || plain && !c.Transaction.Autocommits() && c.Capabilities.Has(mysql.CLIENT_SESSION_TRACK) {
 			st.Update, st.Plan = nil, nil
 			return nil
 		}

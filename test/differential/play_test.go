@@ -94,7 +94,8 @@ func (p *play) throughHotrow(t *testing.T) {
 			}
 			sent := sentStep{step: s}
 			p.watch(proxy, s.traffic, func() { sent.reply = s.run(t, sessions) })
-			if sent.restarted = sent.reply.has(mysql.ER_LOCK_DEADLOCK) && p.allows(aRestart, s.situation); sent.restarted {
+			foldedInSnapshot := sent.reply.has(mysql.ER_CHECKREAD) && p.has(buckets) // under innodb_snapshot_isolation
+			if sent.restarted = sent.reply.has(mysql.ER_LOCK_DEADLOCK) && p.allows(aRestart, s.situation) || foldedInSnapshot; sent.restarted {
 				sessions[s.client].mustRun(t, "COMMIT") // so that whatever the error did not roll back shows
 				givenUp = append(givenUp, s.transaction)
 			}
