@@ -160,6 +160,10 @@ func (s *scenario) replay(t *testing.T, total *tally) {
 		for _, c := range r.order {
 			direct, err := sessions[c].run(r.statements[c])
 			harness.Must(t, err)
+			// Which error the server gives depends on the types that it has kept from earlier executions, if it ran them.
+			if r.statements[c].prepared && !r.merged[c] && r.answers[c].isOutOfRange() && direct.isOutOfRange() {
+				continue
+			}
 			if got, want := r.answers[c].comparable(), direct.comparable(); !slices.Equal(got, want) {
 				t.Errorf("replies differ: %q\nmerged %v, %+v\n%s", r.statements[c], r.merged[c], s.profiles[c], difference(got, want))
 			}

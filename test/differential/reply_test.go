@@ -54,6 +54,10 @@ func (r reply) errorCode() uint16 {
 
 func (r reply) has(errorCode uint16) bool { return r.errorCode() == errorCode }
 
+func (r reply) isOutOfRange() bool {
+	return r.has(mysql.ER_DATA_OUT_OF_RANGE) || r.has(mysql.ER_WARN_DATA_OUT_OF_RANGE)
+}
+
 var aliasInError = regexp.MustCompile("`\\.`\\w+`\\.`")
 
 // comparable drops a table's alias from an overflow error. In a CHECK, MariaDB gives that of whoever first opened the table.

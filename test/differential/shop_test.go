@@ -95,7 +95,8 @@ func (s *shop) refillSQL() string {
 		sql = append(sql, fmt.Sprintf("INSERT IGNORE INTO owners VALUES (%d)", i/itemsPerAct),
 			fmt.Sprintf("INSERT INTO items (id, code, stock, owner) VALUES (%d, 'c%[1]d', %d, %d)", i+1, stock, i/itemsPerAct))
 	}
-	return "BEGIN;" + strings.Join(sql, ";") + "; INSERT INTO gauges VALUES (1, 0); COMMIT"
+	// TRUNCATE is for the counter of an invisible primary key.
+	return "TRUNCATE history; BEGIN;" + strings.Join(sql, ";") + "; INSERT INTO gauges VALUES (1, 0); COMMIT"
 }
 
 // dump reads every table directly.
