@@ -30,7 +30,8 @@ type admission struct {
 	whyNot   string
 	row      *row
 	insertID uint64
-	group    *journal.Group // to wait for, if any
+	group    *journal.Group  // to wait for, if any
+	retryAt  <-chan struct{} // if late updates of the row must end first
 }
 
 // acknowledge answers an autocommit update that could be merged, if its answer is known: it changes one row.
@@ -41,9 +42,14 @@ func (h *handler) acknowledge() (bool, error) {
 		return false, err
 	}
 	a := admission{whyNot: whyShape}
-	if h.early.Bind(u) == "" {
+	for tries := h.early.Bind(u) == ""; tries; {
 		if a = t.admit(&h.early, u, server); a.whyNot == whyUnseen {
 			a = t.admitAfterLooking(&h.early, u, server)
+		}
+		if tries = a.retryAt != nil; tries {
+			if err := h.Wait(a.retryAt); err != nil {
+				return false, err
+			}
 		}
 	}
 	if a.whyNot != "" {
@@ -74,6 +80,9 @@ func (t *table) admit(e *rewrite.Early, u *rewrite.Update, server string) admiss
 	r, isFirst := seen.row, len(seen.row.unflushed()) == 0
 	if isFirst && len(t.pending) >= t.maxPending {
 		return admission{whyNot: whyFull}
+	}
+	if through := t.passages[r.identity]; through != nil {
+		return admission{whyNot: whyFenced, retryAt: through.clear}
 	}
 	if !t.reserve(e, seen) {
 		return admission{whyNot: whyRange}

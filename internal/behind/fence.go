@@ -25,6 +25,15 @@ type fences struct {
 	// are. It takes no fence, or a busy row would never be free of them. These sum the amounts of
 	// such updates, for which the counters' ranges must leave room.
 	commutingBegun, commutingEnded uint64
+	// Early updates of their rows wait for them instead. Otherwise one reader could see the late
+	// update without an early one, and another the early one without the late.
+	passages map[string]*passage // by identity
+}
+
+// passage is the commuting updates of one row.
+type passage struct {
+	count int
+	clear chan struct{}
 }
 
 func (f *fences) stripe(id rowID) *fence {
@@ -93,18 +102,27 @@ func (h *handler) releaseFences() {
 
 // commuting is an update on its way to the server that fences nothing.
 type commuting struct {
-	table  *table
-	amount uint64
+	table      *table
+	amount     uint64
+	identities []string
 }
 
-func (t *table) beginCommuting(e *rewrite.Early) commuting {
-	passing := commuting{table: t}
+func (t *table) beginCommuting(e *rewrite.Early, identities []string) commuting {
+	passing := commuting{table: t, identities: identities}
 	for _, effect := range e.Effects {
 		passing.amount = max(passing.amount, uint64(max(effect.Delta, -effect.Delta)))
 	}
 	t.store.mu.Lock()
 	defer t.store.mu.Unlock()
-	t.commutingBegun += passing.amount
+	if t.commutingBegun += passing.amount; t.passages == nil {
+		t.passages = map[string]*passage{}
+	}
+	for _, identity := range identities {
+		if t.passages[identity] == nil {
+			t.passages[identity] = &passage{clear: make(chan struct{})}
+		}
+		t.passages[identity].count++
+	}
 	return passing
 }
 
@@ -112,4 +130,11 @@ func (p commuting) end() {
 	p.table.store.mu.Lock()
 	defer p.table.store.mu.Unlock()
 	p.table.commutingEnded += p.amount
+	for _, identity := range p.identities {
+		through := p.table.passages[identity]
+		if through.count--; through.count == 0 {
+			close(through.clear)
+			delete(p.table.passages, identity)
+		}
+	}
 }

@@ -110,7 +110,7 @@ func (h *handler) fenceKeys(t *table, definition *schema.Table, keys rewrite.Key
 	case !known, !h.Transaction.Autocommits() && len(identities) < len(keys.Wheres):
 		return h.fenceTable(t)
 	case h.commutes:
-		h.commuting = t.beginCommuting(&h.early)
+		h.commuting = t.beginCommuting(&h.early, identities)
 		return t.flushRows(h.awaiter(t), identities...)
 	default:
 		return h.fenceRows(t, identities)
