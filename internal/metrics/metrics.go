@@ -97,7 +97,7 @@ func (m *Metrics) Rule(name string) *Rule {
 	m.batchSize.WithLabelValues(name)
 	m.flushTime.WithLabelValues(name)
 	r := &Rule{outcomes: map[string]prometheus.Counter{}, name: name, all: m}
-	for _, outcome := range []string{"merged", "grouped", "bucketed", "queued", "forwarded"} {
+	for _, outcome := range []string{"merged", "grouped", "bucketed", "cached", "queued", "forwarded"} {
 		r.outcomes[outcome] = m.statements.WithLabelValues(name, outcome)
 	}
 	return r

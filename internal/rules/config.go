@@ -70,6 +70,7 @@ type Rule struct {
 	Observe bool // also set by a top-level mode: observe
 
 	StaleReads        bool
+	ReadCache         time.Duration // 0 without reads: cached
 	MergeTransactions bool
 	Buckets           int
 	Group             *Group // nil without transactions: group

@@ -15,6 +15,7 @@ const (
 	DefaultAdmin = "127.0.0.1:9307"
 
 	backgroundInterval = 2 * time.Second // of flushes and folds that no client waits for
+	defaultReadCache   = 500 * time.Millisecond
 	maxRules           = 1000
 	maxBuckets         = 1024
 	maxGroupSize       = 1024
@@ -122,13 +123,15 @@ func (d *decoder) rule(item field) Rule {
 	r := Rule{Ack: AckCommit, Flush: Flush{MaxDelta: 10000, MaxRows: 32}, At: d.at(item)}
 	problems, hasInterval, buckets := len(d.problems), false, item
 	transactions, group, groupField := "forward", Group{MaxSize: 64, MaxWait: time.Second}, (*field)(nil)
+	reads, readCache, cacheField := "exact", defaultReadCache, (*field)(nil)
 	d.mapping(item, readers{
 		"table":        func(f field) { r.Schema, r.Table = d.table(f) },
 		"columns":      func(f field) { r.Columns, r.ColumnsAt = d.columns(f), d.at(f) },
 		"keys":         func(f field) { r.Keys, r.KeysAt = d.keys(f), d.at(f) },
 		"mode":         func(f field) { r.Observe = d.observes(f) },
 		"ack":          func(f field) { r.Ack = Ack(d.choice(f, string(AckCommit), string(AckJournal), string(AckMemory))) },
-		"reads":        func(f field) { r.StaleReads = d.choice(f, "exact", "stale") == "stale" },
+		"reads":        func(f field) { reads = d.choice(f, "exact", "stale", "cached") },
+		"read_cache":   func(f field) { readCache, cacheField = d.duration(f, time.Millisecond), &f },
 		"transactions": func(f field) { transactions = d.choice(f, "forward", "merge", "group") },
 		"buckets":      func(f field) { r.Buckets, buckets = int(d.integer(f, 0, maxBuckets)), f },
 		"group": func(f field) {
@@ -149,6 +152,9 @@ func (d *decoder) rule(item field) Rule {
 	if r.MergeTransactions = transactions == "merge"; transactions == "group" {
 		r.Group = &group
 	}
+	if r.StaleReads = reads == "stale"; reads == "cached" {
+		r.ReadCache = readCache
+	}
 	if r.Ack != AckCommit && !hasInterval {
 		r.Flush.Interval = backgroundInterval
 	}
@@ -156,6 +162,8 @@ func (d *decoder) rule(item field) Rule {
 	case len(d.problems) > problems:
 	case r.Table == "":
 		d.fail(item, "this rule has no table; add table: SCHEMA.TABLE")
+	case r.ReadCache == 0 && cacheField != nil:
+		d.fail(*cacheField, "read_cache has no effect without reads: cached; add that, or remove read_cache")
 	case r.Group == nil && groupField != nil:
 		d.fail(*groupField, "group has no effect without transactions: group; add that, or remove group")
 	case r.Group != nil && r.OptsIn():
