@@ -3,6 +3,8 @@ package rules
 
 import (
 	"cmp"
+	"net/netip"
+	"reflect"
 	"strings"
 	"time"
 )
@@ -17,6 +19,15 @@ type Config struct {
 	Backend  Backend
 	Limits   Limits
 	Rules    []Rule
+
+	Shutdown          Shutdown
+	ProxyProtocolFrom []netip.Prefix // whose connections start with a PROXY header
+}
+
+// Shutdown says how long hotrow goes on serving once it is told to stop.
+type Shutdown struct {
+	Delay  time.Duration
+	Stated bool // by the file, so it holds even if hotrow is idle
 }
 
 // Certificate names a PEM certificate chain and its key.
@@ -27,11 +38,20 @@ type Certificate struct {
 
 // Backend is the MySQL server and the account that runs merged writes.
 type Backend struct {
-	Address  string // host:port, or a Unix socket path if it holds a slash
-	User     string
-	Password string
-	TLS      BackendTLS
+	Address       string   // host:port, or a Unix socket path if it holds a slash
+	Others        []string // the rest of a list of addresses, any one of which may be the primary
+	User          string
+	Password      string
+	PasswordFile  string
+	TLS           BackendTLS
+	ProxyProtocol bool // tell MariaDB each client's address
 }
+
+// Addresses lists Address and the Others.
+func (b Backend) Addresses() []string { return append([]string{b.Address}, b.Others...) }
+
+// Equal reports whether all settings are the same.
+func (b Backend) Equal(other Backend) bool { return reflect.DeepEqual(b, other) }
 
 // BackendTLS says how the server's certificate is verified.
 type BackendTLS struct {

@@ -153,7 +153,7 @@ func (d *decoder) integer(f field, least, most int64) int64 {
 
 func (d *decoder) duration(f field, least time.Duration) time.Duration {
 	text, ok := d.text(f)
-	duration, err := time.ParseDuration(strings.ReplaceAll(text, " ", ""))
+	duration, err := time.ParseDuration(anySpace.ReplaceAllString(text, ""))
 	if ok && (err != nil || duration < least || duration > maxDuration) {
 		d.fail(f, "%s is %q; use a duration with its unit, such as 500ms or 2s, from %s to 24h", f.name, text, least)
 	}
@@ -182,8 +182,8 @@ func (d *decoder) hostPort(f field) string {
 	text, ok := d.text(f)
 	_, port, _ := net.SplitHostPort(text)
 	// The value is not repeated, since it may be a DSN with a password.
-	if _, err := strconv.ParseUint(port, 10, 16); ok && (err != nil || strings.ContainsAny(text, "@/ ")) {
-		d.fail(f, "%s must be HOST:PORT, such as 127.0.0.1:3306", f.name)
+	if _, err := strconv.ParseUint(port, 10, 16); ok && (err != nil || strings.ContainsAny(text, "@/") || anySpace.MatchString(text)) {
+		d.fail(f, "%s must be HOST:PORT, such as 127.0.0.1:3306, with no space of any kind", f.name)
 	}
 	return text
 }

@@ -2,6 +2,7 @@ package rules
 
 import (
 	"math"
+	"net/netip"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -14,17 +15,21 @@ const (
 	// DefaultAdmin is where the admin port is unless the file says otherwise.
 	DefaultAdmin = "127.0.0.1:9307"
 
-	backgroundInterval = 2 * time.Second // of flushes and folds that no client waits for
-	defaultReadCache   = 500 * time.Millisecond
-	maxRules           = 1000
-	maxBuckets         = 1024
-	maxGroupSize       = 1024
-	maxColumns         = 256
+	backgroundInterval   = 2 * time.Second // of flushes and folds that no client waits for
+	defaultReadCache     = 500 * time.Millisecond
+	defaultShutdownDelay = 2 * time.Second
+	maxServers           = 16
+	maxNetworks          = 256
+	maxRules             = 1000
+	maxBuckets           = 1024
+	maxGroupSize         = 1024
+	maxColumns           = 256
 )
 
 func (d *decoder) config(top field) *Config {
 	c := &Config{
 		Listen: "127.0.0.1:3307", Admin: DefaultAdmin, StateDir: filepath.Join(filepath.Dir(d.file), "hotrow-data"),
+		Shutdown: Shutdown{Delay: defaultShutdownDelay},
 		Limits: Limits{
 			Connections: 10000, HandshakeTimeout: 10 * time.Second, BackendConnections: 16,
 			RowQueue: 4096, RowConcurrency: 4, PendingRows: 100000,
@@ -40,6 +45,9 @@ func (d *decoder) config(top field) *Config {
 		"backend":   func(f field) { c.Backend, backend = d.backend(f), f },
 		"limits":    func(f field) { d.limits(f, &c.Limits) },
 		"rules":     func(f field) { c.Rules = d.rules(f) },
+
+		"shutdown_delay":      func(f field) { c.Shutdown = Shutdown{d.duration(f, 0), true} },
+		"proxy_protocol_from": func(f field) { c.ProxyProtocolFrom = d.networks(f) },
 	})
 	for i := range c.Rules {
 		c.Rules[i].Observe = c.Rules[i].Observe || observe
@@ -48,10 +56,14 @@ func (d *decoder) config(top field) *Config {
 	case len(d.problems) > 0: // a misspelt field is not missing as well
 	case c.Backend.Address == "":
 		d.fail(backend, "backend.address is missing; give the MySQL server as HOST:PORT")
-	case c.Backend.Address == c.Listen:
+	case slices.Contains(c.Backend.Addresses(), c.Listen):
 		d.fail(backend, "backend.address is the address that hotrow listens on; give the MySQL server's, or change listen")
 	case c.Backend.User == "" && len(c.Rules) > 0:
 		d.fail(backend, "backend.user is missing; rules need an account to run merged writes")
+	case c.Backend.User == "" && c.Backend.Others != nil:
+		d.fail(backend, "backend.user is missing; a list of addresses needs an account to ask which server is writable")
+	case strings.Contains(c.Listen, "/") && (c.ProxyProtocolFrom != nil || c.Backend.ProxyProtocol):
+		d.fail(backend, "the PROXY protocol needs TCP, but listen is a Unix socket")
 	}
 	return c
 }
@@ -71,9 +83,11 @@ func (d *decoder) certificate(parent field) (c Certificate) {
 
 func (d *decoder) backend(parent field) (b Backend) {
 	d.mapping(parent, readers{
-		"address":  func(f field) { b.Address = d.address(f) },
-		"user":     func(f field) { b.User, _ = d.text(f) },
-		"password": func(f field) { b.Password, _ = d.exact(f) },
+		"address":        func(f field) { b.Address, b.Others = d.servers(f) },
+		"user":           func(f field) { b.User, _ = d.text(f) },
+		"password":       func(f field) { b.Password, _ = d.exact(f) },
+		"password_file":  func(f field) { b.PasswordFile = d.path(f) },
+		"proxy_protocol": func(f field) { b.ProxyProtocol = d.choice(f, "true", "false") == "true" },
 		"tls": func(f field) {
 			d.mapping(f, readers{
 				"ca":          func(f field) { b.TLS.CAFile = d.path(f) },
@@ -81,7 +95,47 @@ func (d *decoder) backend(parent field) (b Backend) {
 			})
 		},
 	})
+	if b.Password != "" && b.PasswordFile != "" {
+		d.fail(parent, "backend has both password and password_file; remove one")
+	}
 	return b
+}
+
+func (d *decoder) servers(parent field) (first string, others []string) {
+	items := d.list(parent)
+	if len(items) == 0 || len(items) > maxServers {
+		d.fail(parent, "address must be HOST:PORT, or a list of at most %d", maxServers)
+		return "", nil
+	}
+	first = d.address(items[0])
+	for _, item := range items[1:] {
+		address := d.address(item)
+		if address == first || slices.Contains(others, address) {
+			d.fail(item, "address lists a server twice; remove one")
+		}
+		others = append(others, address)
+	}
+	return first, others
+}
+
+func (d *decoder) networks(parent field) (networks []netip.Prefix) {
+	items := d.list(parent)
+	if len(items) > maxNetworks {
+		d.fail(parent, "%s has %d networks; the limit is %d", parent.name, len(items), maxNetworks)
+		return nil
+	}
+	for _, item := range items {
+		text, ok := d.text(item)
+		network, err := netip.ParsePrefix(text)
+		if host, hostErr := netip.ParseAddr(text); hostErr == nil {
+			network, err = host.Unmap().Prefix(host.Unmap().BitLen())
+		}
+		if ok && err != nil {
+			d.fail(item, "%s has %q; use an IP address or a network, such as 10.0.0.0/24", parent.name, text)
+		}
+		networks = append(networks, network)
+	}
+	return networks
 }
 
 func (d *decoder) limits(parent field, l *Limits) {

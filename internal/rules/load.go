@@ -11,6 +11,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 	"gopkg.in/yaml.v3"
 )
 
@@ -35,11 +37,20 @@ func read(path string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, maxFileBytes+1))
 }
 
+// asUTF8 drops a byte order mark, and decodes the UTF-16 that it may announce.
+func asUTF8(data []byte) []byte {
+	if decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data); err == nil {
+		return decoded
+	}
+	return data
+}
+
 // Parse checks the contents of a rules file. Its error has a line for each problem.
 func Parse(file string, data []byte) (*Config, error) {
 	if len(data) > maxFileBytes {
 		return nil, fmt.Errorf("%s: the file is larger than 1 MiB; leave out keys to cover a whole table", file)
 	}
+	data = withPlainSpaces(asUTF8(data))
 	documents := yaml.NewDecoder(bytes.NewReader(data))
 	var first, second yaml.Node
 	err := documents.Decode(&first)

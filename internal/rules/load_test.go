@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"reflect"
 	"strings"
@@ -42,8 +43,9 @@ func TestFieldsAndDefaults(t *testing.T) {
 	at := func(line int) Position { return Position{"/etc/r.yaml", line} }
 	want := &Config{
 		Listen: "127.0.0.1:3307", Admin: "127.0.0.1:9307", StateDir: "/etc/hotrow-data",
-		Backend: Backend{Address: "db:3306", User: "hotrow", Password: password},
-		Limits:  Limits{10000, 10 * time.Second, 16, 4096, 4, 100000},
+		Backend:  Backend{Address: "db:3306", User: "hotrow", Password: password},
+		Shutdown: Shutdown{Delay: 2 * time.Second},
+		Limits:   Limits{10000, 10 * time.Second, 16, 4096, 4, 100000},
 		Rules: []Rule{{
 			Schema: "店", Table: "größe", Columns: []string{"stock", "販売"}, Keys: [][]string{{"7", "eu"}, {"8", "us"}},
 			Ack: AckJournal, Flush: Flush{500 * time.Millisecond, 10000, 8}, StaleReads: true,
@@ -70,8 +72,9 @@ func TestOptionalFields(t *testing.T) {
 	at := Position{"/etc/r.yaml", 12}
 	want := &Config{
 		Listen: "/run/h.sock", Admin: ":1", StateDir: "/var/h", TLS: Certificate{"/etc/c.pem", "/k.pem"},
-		Backend: Backend{"db:3306", "hotrow", "a$b${c}", BackendTLS{"/etc/ca.pem", "db"}},
-		Limits:  Limits{1, 2 * time.Second, 3, 4, 5, 6},
+		Backend:  Backend{Address: "db:3306", User: "hotrow", Password: "a$b${c}", TLS: BackendTLS{"/etc/ca.pem", "db"}},
+		Shutdown: Shutdown{Delay: 2 * time.Second},
+		Limits:   Limits{1, 2 * time.Second, 3, 4, 5, 6},
 		Rules: []Rule{{
 			Schema: "a.b", Table: "c`d", Columns: []string{"n"}, Keys: [][]string{{"007"}, {" x"}}, Ack: AckMemory,
 			Flush: Flush{2 * time.Second, 10000, 32}, Observe: true, At: at, ColumnsAt: at, KeysAt: at,
@@ -99,14 +102,38 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"quoted numbers":   strings.NewReplacer("16", `"16"`, "7,", `'7',`, "10000", `"10_000"`).Replace(clean),
 		"stray spaces": strings.NewReplacer("blog.likes", `" blog . likes "`, "[cnt]", "[ ' cnt' , ]", "ack:", "ack :",
 			"500ms", "500 ms", "stale", "stale\u00a0").Replace(clean),
-		"capitals":  strings.ReplaceAll(clean, "journal", "Journal"),
-		"backticks": strings.NewReplacer("blog.likes", "'`blog`.`likes`'", "cnt", "'`cnt`'").Replace(clean),
+		"non-breaking spaces":   strings.ReplaceAll(clean, " ", "\u00a0"),
+		"one such indent":       strings.Replace(clean, "    mode", "\u00a0 \u00a0 mode", 1),
+		"wide spaces, comments": strings.NewReplacer(": ", ":\u3000", "\n", "\u202f# it's so\n", "500ms", "500\u00a0ms").Replace(clean),
+		"capitals":              strings.ReplaceAll(clean, "journal", "Journal"),
+		"backticks":             strings.NewReplacer("blog.likes", "'`blog`.`likes`'", "cnt", "'`cnt`'").Replace(clean),
 	} {
 		t.Run(name, func(t *testing.T) {
 			if got, want := parse(t, text), parse(t, clean); !reflect.DeepEqual(got, want) {
 				t.Errorf("got  %+v\nwant %+v", got, want)
 			}
 		})
+	}
+}
+
+func TestAPasswordKeepsItsNonBreakingSpaces(t *testing.T) {
+	for written, want := range map[string]string{
+		"\u00a0a\u00a0b\u00a0# note": "a\u00a0b",
+		"\u00a0'\u00a0a:\u00a0'":     "\u00a0a:\u00a0",
+		" \"\\\",\u00a0\"":           "\",\u00a0",
+	} {
+		if got := parse(t, head+"  password:"+written).Backend.Password; got != want {
+			t.Errorf("%q: got %q, want %q", written, got, want)
+		}
+	}
+}
+
+func TestDeploymentFields(t *testing.T) {
+	got := parse(t, "shutdown_delay: 0s\nproxy_protocol_from: [10.0.0.0/8, '::1']\n"+
+		"backend: {address: ['a:1', 'b:1'], user: u, password_file: secret, proxy_protocol: true}")
+	want := Backend{Address: "a:1", Others: []string{"b:1"}, User: "u", PasswordFile: "/etc/secret", ProxyProtocol: true}
+	if !got.Backend.Equal(want) || got.Shutdown != (Shutdown{0, true}) || fmt.Sprint(got.ProxyProtocolFrom) != "[10.0.0.0/8 ::1/128]" {
+		t.Errorf("got %+v", got)
 	}
 }
 
@@ -120,6 +147,13 @@ func TestErrorsNameLineAndFix(t *testing.T) {
 		{"backend:\n  address: db:1\nrules: [{table: a.b, columns: n}]", ":1: backend.user is missing"},
 		{"backend:\n  address: u:s3cret@tcp(db:1)/x", ":2: address must be HOST:PORT"},
 		{"backend: {address: 'db:1', password:s3cret}", `:1: put a space after "password:"`},
+		{"backend: {address: []}", ":1: address must be HOST:PORT, or a list of at most 16"},
+		{"backend: {address: ['a:1', 'a:1']}", ":1: address lists a server twice"},
+		{"backend: {address: ['a:1', 'b:1']}", ":1: backend.user is missing; a list"},
+		{head + "  password: s3cret\n  password_file: f", ":1: backend has both password and password_file"},
+		{head + "proxy_protocol_from: [lb.example]", `:4: proxy_protocol_from has "lb.example"; use an IP address`},
+		{head + "proxy_protocol_from: 10.0.0.1\nlisten: /run/h.sock", "the PROXY protocol needs TCP"},
+		{head + "shutdown_delay: 5", `:4: shutdown_delay is "5"; use a duration`},
 		{head + "listen: 3307", ":4: listen must be HOST:PORT"},
 		{head + "  password: ${NO_SUCH_VARIABLE}", ":4: the environment variable NO_SUCH_VARIABLE is not set"},
 		{head + "  password: ${s3cret", ":4: password has a ${"},

@@ -5,7 +5,7 @@ import (
 	"maps"
 )
 
-// Watcher tells when a rules file, or a certificate that it names, has changed. It compares
+// Watcher tells when a rules file, or a certificate or password file that it names, has changed. It compares
 // contents, which treats a write in place, a rename and a swapped symlink alike.
 type Watcher struct {
 	path             string
@@ -29,7 +29,7 @@ func (w *Watcher) Load() (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, path := range []string{config.TLS.CertFile, config.TLS.KeyFile, config.Backend.TLS.CAFile} {
+	for _, path := range []string{config.TLS.CertFile, config.TLS.KeyFile, config.Backend.TLS.CAFile, config.Backend.PasswordFile} {
 		if path != "" {
 			w.loaded.add(path)
 		}
@@ -50,6 +50,6 @@ func (w *Watcher) Changed() bool {
 }
 
 func (d digests) add(path string) {
-	data, _ := read(path) // loading it reports the error
+	data, _ := readRegular(path) // loading it reports the error
 	d[path] = sha256.Sum256(data)
 }
