@@ -59,7 +59,7 @@ func Start(ctx context.Context, rulesFile string, options Options) (*Proxy, erro
 	reloader := reload.New(watcher, config, p.server, m.Registry, log)
 	ctx, p.stop = context.WithCancel(ctx)
 	adminServer, err := admin.Start(config.Admin, admin.Source{
-		Metrics: m.Registry, Config: reloader.Config, Hotspots: tracker, Query: p.server.Inspect,
+		Metrics: m.Registry, Config: reloader.Config, Hotspots: tracker, Query: p.server.Inspect, Health: p.server.Health,
 		Ready: func() bool { return ctx.Err() == nil && p.server.Ready() },
 	})
 	if err != nil {
@@ -99,7 +99,7 @@ func (p *Proxy) Wait() error {
 	return p.err
 }
 
-// Close lets what is in flight finish, flushes everything and stops.
+// Close serves for the shutdown delay, lets what is in flight finish, flushes everything and stops.
 func (p *Proxy) Close() error {
 	p.stop()
 	return p.Wait()

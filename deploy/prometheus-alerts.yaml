@@ -9,6 +9,27 @@ groups:
         annotations:
           summary: "hotrow on {{ $labels.instance }} does not answer"
 
+      - alert: HotrowAccountBroken
+        expr: hotrow_account_broken == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "hotrow on {{ $labels.instance }} cannot log in with its own account, so merging stops"
+
+      - alert: HotrowNoPrimary
+        expr: hotrow_no_primary == 1
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} refuses new clients, because no server or more than one is writable"
+
+      - alert: HotrowServerSilent
+        expr: hotrow_silent_servers > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot ask {{ $value }} of its servers whether they are writable"
+
       - alert: HotrowChangesStuck
         expr: hotrow_oldest_pending_seconds > 30
         for: 1m

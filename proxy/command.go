@@ -33,7 +33,7 @@ func (c *connection) command(p wire.Packet) error {
 	case mysql.COM_QUIT:
 		return errors.Join(errGone, c.up.Pass())
 	case mysql.COM_CHANGE_USER, mysql.COM_RESET_CONNECTION:
-		return c.reset(command)
+		return c.reset(p)
 	default:
 		if err := c.beforeCommand(); err != nil {
 			return err
@@ -67,6 +67,8 @@ func (c *connection) otherCommand(p wire.Packet) error {
 		if known := c.prepared.find(p); known != nil && command != mysql.COM_STMT_FETCH {
 			known.longData = command == mysql.COM_STMT_SEND_LONG_DATA
 		}
+	case mysql.COM_PING:
+		c.pings.Store(c.isPoolsPing(p))
 	case mysql.COM_INIT_DB:
 		if err := c.endEpoch(); err != nil {
 			return err
@@ -85,14 +87,19 @@ func (c *connection) otherCommand(p wire.Packet) error {
 }
 
 // reset follows the commands after which the server's session is as new.
-func (c *connection) reset(command byte) error {
+func (c *connection) reset(p wire.Packet) error {
 	c.Transaction.Unsent, c.Transaction.Doomed = false, false
 	c.diagnostics, c.epoch, c.prepared = diagnostics{}, &epoch{}, preparedStatements{}
 	c.forgetSettings()
-	return c.relay(command, func(*wire.Response) {
+	c.expect(p.Head[0]).onEnd = func(*wire.Response) {
 		c.closeHandlers()
 		c.Transaction = session.Transaction{Status: c.Transaction.Status}
-	})
+	}
+	c.dispatch()
+	if p.Head[0] == mysql.COM_CHANGE_USER && c.attribute != nil && p.Whole() {
+		return c.up.PassWithHead(p.Size, c.attribute.InChangeUser(p.Head, c.Capabilities))
+	}
+	return c.up.Pass()
 }
 
 // relay forwards a command that runs no statement. onEnd may be nil.

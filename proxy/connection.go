@@ -12,6 +12,7 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
+	"github.com/hotrow/hotrow/internal/backend"
 	"github.com/hotrow/hotrow/internal/catalog"
 	"github.com/hotrow/hotrow/internal/schema"
 	"github.com/hotrow/hotrow/internal/session"
@@ -33,13 +34,19 @@ type connection struct {
 	up, down        *wire.Stream
 	compressed      bool
 	withheld        wire.Capabilities
+	primary         *backend.Primary
+	origin          origin
+	attribute       *wire.Attribute // tells the server the origin, if no header does
+	isGoDriver      bool
 
 	// Shared by the goroutines.
 	awaited     atomic.Pointer[exchange]
 	uploading   atomic.Bool   // the client is sending a file
 	replySeq    atomic.Uint32 // the number that the server expects next
 	loggedIn    atomic.Bool
-	answering   atomic.Bool // a statement is in hand, which hotrow may apply by itself
+	heardAt     atomic.Int64 // the instant of the latest command
+	pings       atomic.Bool  // its pool checks it that way
+	answering   atomic.Bool  // a statement is in hand, which hotrow may apply by itself
 	responded   chan struct{}
 	interrupted chan struct{} // by KILL QUERY
 	gone        chan struct{} // closed by hangUp
@@ -84,6 +91,7 @@ func newConnection(server *Server, client net.Conn) *connection {
 		c.handlers = append(c.handlers, mode.Open(session.Client{Conn: c, State: &c.State}))
 	}
 	c.take(&c.statement)
+	c.heardAt.Store(int64(now()))
 	return c
 }
 
@@ -92,6 +100,7 @@ func (c *connection) run() {
 	defer c.survivePanic()
 	err := c.connect()
 	if err == nil {
+		defer c.primary.OnDemotion(c.evict)()
 		err = c.authenticate()
 	}
 	for err == nil {
@@ -107,7 +116,7 @@ func (c *connection) run() {
 
 func (c *connection) nextCommand() error {
 	p, err := c.up.Next(wire.MaxInspected)
-	if errors.Is(err, os.ErrDeadlineExceeded) && c.server.stopping.Load() {
+	if errors.Is(err, os.ErrDeadlineExceeded) && c.isLeaving() {
 		return c.leaveWhenIdle()
 	}
 	if err != nil {
@@ -122,9 +131,14 @@ func (c *connection) nextCommand() error {
 	if p.Seq != 0 {
 		return c.rejectOutOfOrder()
 	}
-	if err := c.command(p); err != nil || !c.server.stopping.Load() {
+	c.heardAt.Store(int64(now()))
+	if c.isLeaving() {
+		return c.lastCommand(p)
+	}
+	if err := c.command(p); err != nil || !c.isLeaving() {
 		return err
 	}
+	c.heardAt.Store(int64(now())) // however long the command has waited
 	c.wake()
 	return nil
 }
@@ -148,28 +162,6 @@ func (c *connection) rejectOutOfOrder() error {
 	defer c.hangUp() // before the server, whose input ends here, adds an error of its own
 	_, err := c.out.client.Write(wire.AppendError(nil, 1, mysql.NewDefaultError(mysql.ER_NET_PACKETS_OUT_OF_ORDER)))
 	return errors.Join(wire.ErrMalformed, err)
-}
-
-// wake has the command goroutine stop waiting for the client, and see that the proxy is stopping.
-// A login is left to finish, since the server counts a broken one toward max_connect_errors.
-func (c *connection) wake() {
-	if c.loggedIn.Load() {
-		_ = c.socket.SetReadDeadline(time.Now())
-	}
-}
-
-func (c *connection) leaveWhenIdle() error {
-	const lookAgain = 20 * time.Millisecond
-	if c.awaited.Load() != nil { // not awaited here, since the response may need the client
-		return c.socket.SetReadDeadline(time.Now().Add(lookAgain))
-	}
-	if err := c.await(); err != nil {
-		return err
-	}
-	if c.Transaction.IsOpen() {
-		return c.socket.SetReadDeadline(time.Now().Add(lookAgain))
-	}
-	return errors.Join(errGone, c.send(wire.AppendCommand(nil, mysql.COM_QUIT, "", c.Capabilities)))
 }
 
 // hangUp ends the connection from any goroutine.

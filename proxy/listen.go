@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"slices"
 	"syscall"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -18,13 +19,15 @@ import (
 const socketMode = 0o660
 
 func checkNetworks(config *rules.Config, log *slog.Logger) error {
-	if mysql.GetNetProto(config.Listen) != mysql.GetNetProto(config.Backend.Address) {
-		return fmt.Errorf("listen (%s) and backend.address (%s) must be both TCP or both Unix sockets: "+
-			"caching_sha2_password sends the password in the clear on a socket and encrypted on TCP, "+
-			"so the client and the server would disagree", config.Listen, config.Backend.Address)
+	for _, server := range config.Backend.Addresses() {
+		if mysql.GetNetProto(config.Listen) != mysql.GetNetProto(server) {
+			return fmt.Errorf("listen (%s) and backend.address (%s) must be both TCP or both Unix sockets: "+
+				"caching_sha2_password sends the password in the clear on a socket and encrypted on TCP, "+
+				"so the client and the server would disagree", config.Listen, server)
+		}
 	}
-	if mysql.GetNetProto(config.Listen) == "tcp" && !isLoopback(config.Listen) && isLoopback(config.Backend.Address) {
-		log.Warn("the server sees every client as local, so accounts for localhost are open to whoever reaches hotrow",
+	if mysql.GetNetProto(config.Listen) == "tcp" && !isLoopback(config.Listen) && slices.ContainsFunc(config.Backend.Addresses(), isLoopback) {
+		log.Warn("without the PROXY protocol the server sees every client as local, so accounts for localhost are open to whoever reaches hotrow",
 			"listen", config.Listen)
 	}
 	return nil

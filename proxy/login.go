@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -18,18 +19,26 @@ import (
 
 const (
 	refusalTimeout = time.Second
-	abortedUser    = "hotrow_aborted_login"
-	packetHeader   = 4
+	// primaryPatience lets a new client wait out a planned switch of primaries.
+	primaryPatience = 3 * time.Second
+	packetHeader    = 4
 )
 
 var errRefused = errors.New("the server refused the connection")
 
 // connect relays the greeting and the client's answer to it, with TLS on both legs or on neither.
-func (c *connection) connect() error {
-	deadline := time.Now().Add(c.server.config.Limits.HandshakeTimeout)
+func (c *connection) connect() (err error) {
+	set, timeout := c.server.rules.Load(), c.server.config.Limits.HandshakeTimeout
+	deadline := time.Now().Add(timeout)
+	if err := c.readOrigin(set.proxyProtocolFrom); err != nil {
+		return err
+	}
+	if c.primary, err = c.server.pool.AwaitPrimary(min(primaryPatience, timeout/2)); err != nil {
+		return c.unreachable(err)
+	}
 	ctx, cancel := context.WithDeadline(context.Background(), deadline)
 	defer cancel()
-	socket, err := backend.Dial(ctx, c.server.config.Backend.Address)
+	socket, err := backend.Dial(ctx, c.primary.Address)
 	if err != nil {
 		return c.unreachable(err)
 	}
@@ -45,6 +54,10 @@ func (c *connection) connect() error {
 	login, err := c.readLogin(offered)
 	if err != nil {
 		return err
+	}
+	c.isGoDriver = bytes.Contains(login.Head, goDriver)
+	if c.attribute != nil {
+		login.Head = c.attribute.InLogin(login.Head, c.Capabilities)
 	}
 	c.Settings.Schema = wire.LoginSchema(login.Head, c.Capabilities)
 	c.MultiStatements = c.Capabilities.Has(mysql.CLIENT_MULTI_STATEMENTS)
@@ -66,6 +79,9 @@ func (c *connection) relayGreeting() (wire.Capabilities, error) {
 	}
 	c.ID, c.MariaDB = greeting.ConnectionID, greeting.MariaDB
 	c.server.identify(c, c.ID)
+	if err := c.passOrigin(c.server.rules.Load().announces); err != nil {
+		return 0, c.unreachable(err)
+	}
 	if err := writePacket(c.client, p); err != nil {
 		return 0, c.abortLogin(err)
 	}
@@ -109,27 +125,17 @@ func (c *connection) readLoginPacket() (wire.Packet, wire.Capabilities, error) {
 	if err == nil {
 		asked, err = wire.ParseLogin(p.Head, c.withheld)
 	}
-	if errors.Is(err, wire.ErrMalformed) || errors.Is(err, wire.ErrTooLarge) {
+	if errors.Is(err, wire.ErrTooLarge) && isProxyHeader(p) {
+		c.server.log.Warn("refused a PROXY protocol header from outside proxy_protocol_from", "peer", c.origin.client.String())
+		c.refuseLogin(wire.Packet{Seq: 1}, "Bad handshake: a PROXY protocol header from outside hotrow's proxy_protocol_from")
+	} else if errors.Is(err, wire.ErrMalformed) || errors.Is(err, wire.ErrTooLarge) {
 		c.refuseLogin(p, "Bad handshake")
 	}
 	return p, asked, err
 }
 
-// abortLogin ends the server's handshake with a failed login. An unfinished one would count
-// toward max_connect_errors, which blocks hotrow's host for every client.
 func (c *connection) abortLogin(cause error) error {
-	_ = c.backend.SetDeadline(time.Now().Add(refusalTimeout))
-	answer := wire.Packet{Seq: 1, Head: wire.PasswordlessLogin(abortedUser)}
-	for range 3 { // the server may switch plugins first; any of them takes an empty password
-		if writePacket(c.backend, answer) != nil {
-			break
-		}
-		p, err := wire.ReadPacket(c.backend)
-		if err != nil || len(p.Head) == 0 || p.Head[0] == mysql.ERR_HEADER || p.Head[0] == mysql.OK_HEADER {
-			break
-		}
-		answer = wire.Packet{Seq: p.Seq + 1}
-	}
+	backend.AbortLogin(c.backend)
 	return cause
 }
 
@@ -151,7 +157,8 @@ func (c *connection) authenticate() error {
 			c.out.client = compressed
 		}
 		_ = errors.Join(c.client.SetDeadline(time.Time{}), c.backend.SetDeadline(time.Time{}))
-		if c.loggedIn.Store(true); c.server.stopping.Load() {
+		c.heardAt.Store(int64(now()))
+		if c.loggedIn.Store(true); c.isLeaving() {
 			c.wake()
 		}
 	}

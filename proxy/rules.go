@@ -2,6 +2,8 @@ package proxy
 
 import (
 	"crypto/tls"
+	"fmt"
+	"net/netip"
 	"reflect"
 	"slices"
 	"strings"
@@ -21,6 +23,9 @@ type ruleSet struct {
 	clientTLS, backendTLS *tls.Config
 	optsIn                bool              // some rule gives something up
 	withheld              wire.Capabilities // from new connections
+	shutdown              rules.Shutdown
+	proxyProtocolFrom     []netip.Prefix
+	announces             bool // each client's address to the server, in a PROXY header
 }
 
 // Reload puts the rules and certificates of config in use. After an error the old ones stay.
@@ -50,7 +55,7 @@ func (s *Server) reload(config *rules.Config, starting bool) error {
 
 // prepare lets a rule that does not fit pass at start-up: there are no old ones to keep, and the application needs its database.
 func (s *Server) prepare(config *rules.Config, starting bool) (next *ruleSet, err error) {
-	next = &ruleSet{}
+	next = &ruleSet{shutdown: config.Shutdown, proxyProtocolFrom: config.ProxyProtocolFrom, announces: config.Backend.ProxyProtocol}
 	if next.clientTLS, err = certs.ForClients(config.TLS, s.config.StateDir, s.log); err != nil {
 		return nil, err
 	}
@@ -59,6 +64,11 @@ func (s *Server) prepare(config *rules.Config, starting bool) (next *ruleSet, er
 	}
 	trial := backend.NewPool(config.Backend, next.backendTLS, 1)
 	defer trial.CloseIdle()
+	if !starting {
+		if err := s.tryAccount(config.Backend, trial); err != nil {
+			return nil, err
+		}
+	}
 	for i := range config.Rules {
 		r := s.ruleFor(&config.Rules[i])
 		if !starting && r.Lane == nil {
@@ -72,6 +82,22 @@ func (s *Server) prepare(config *rules.Config, starting bool) (next *ruleSet, er
 		}
 	}
 	return next, nil
+}
+
+// tryAccount keeps a mistyped password from replacing one that works, and a reload from succeeding over a broken account.
+func (s *Server) tryAccount(settings rules.Backend, trial *backend.Pool) error {
+	switch {
+	case settings.User == "":
+	case s.pool.Uses(settings):
+		if err := s.pool.TestAccount(0); err != nil {
+			return fmt.Errorf("%w: %w", backend.ErrAccount, err)
+		}
+	default:
+		if err := trial.Do(func(*backend.Conn) error { return nil }); err != nil {
+			return fmt.Errorf("the new backend settings do not work: %w", err)
+		}
+	}
+	return nil
 }
 
 func (s *Server) ruleFor(wanted *rules.Rule) *session.Rule {

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -26,11 +27,7 @@ import (
 	"github.com/hotrow/hotrow/rewrite"
 )
 
-const (
-	// shutdownGrace is how long open transactions and running statements get to finish.
-	shutdownGrace = 10 * time.Second
-	acceptRetry   = 50 * time.Millisecond
-)
+const acceptRetry = 50 * time.Millisecond
 
 // Server is one proxy.
 type Server struct {
@@ -52,11 +49,12 @@ type Server struct {
 	rules     atomic.Pointer[ruleSet]
 	reloading sync.Mutex
 	ready     atomic.Bool
-	stopping  atomic.Bool
+	stop      atomic.Pointer[stop] // nil until the port closes
 	running   sync.WaitGroup
 
 	mu          sync.Mutex
 	connections map[*connection]uint32 // to the connection id, once the server has given one
+	dismissedAt instant                // the latest connection
 }
 
 // New returns a Server that has neither connected nor started to listen.
@@ -74,6 +72,7 @@ func New(config *rules.Config, m *metrics.Metrics, log *slog.Logger) (*Server, e
 	}
 	s.rules.Store(&ruleSet{})
 	s.address.Store(&config.Listen)
+	s.registerHealth()
 	m.WatchBacklog(func() (int, time.Time) { return s.rules.Load().backlog() })
 	return s, nil
 }
@@ -87,10 +86,11 @@ func (s *Server) Address() string { return *s.address.Load() }
 // Ready reports whether the Server takes clients.
 func (s *Server) Ready() bool { return s.ready.Load() }
 
-// Serve takes clients until ctx ends. Then it lets what is in flight finish, and flushes everything.
+// Serve takes clients until ctx ends, and for the shutdown delay. Then it lets what is in flight finish, and flushes everything.
 func (s *Server) Serve(ctx context.Context) (err error) {
 	defer s.pool.CloseIdle()
 	defer s.graph.Close()
+	defer s.pool.Watch(s.log)()
 	env := session.Env{Config: s.config, Pool: s.pool, Graph: s.graph, Metrics: s.metrics, Log: s.log, Drain: s.Drain}
 	env.Manages = func(reach *catalog.Reach) bool {
 		return slices.ContainsFunc(s.modes, func(mode session.Mode) bool { return mode.Manages(reach) })
@@ -110,14 +110,17 @@ func (s *Server) Serve(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	address := listener.Addr().String()
+	s.address.Store(&address)
+	s.log.Info("listening", "address", address, "backend", strings.Join(s.config.Backend.Addresses(), ","), "rules", len(s.config.Rules))
+	s.ready.Store(ctx.Err() == nil)
 	context.AfterFunc(ctx, func() {
+		if s.Ready() {
+			s.serveOn(s.rules.Load().shutdown)
+		}
 		s.ready.Store(false)
 		_ = listener.Close()
 	})
-	address := listener.Addr().String()
-	s.address.Store(&address)
-	s.log.Info("listening", "address", address, "backend", s.config.Backend.Address, "rules", len(s.config.Rules))
-	s.ready.Store(ctx.Err() == nil)
 	s.accept(listener)
 	s.endConnections()
 	return nil
@@ -180,6 +183,7 @@ func (s *Server) dismiss(c *connection) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.connections, c)
+	s.dismissedAt = now()
 	s.metrics.Connections.Dec()
 }
 
@@ -201,17 +205,4 @@ func (s *Server) eachConnection(visit func(*connection, uint32)) {
 	for c, id := range s.connections {
 		visit(c, id)
 	}
-}
-
-func (s *Server) endConnections() {
-	s.log.Info("draining")
-	s.stopping.Store(true)
-	s.rules.Load().hurry(true)
-	s.eachConnection(func(c *connection, _ uint32) { c.wake() })
-	cutOff := time.AfterFunc(shutdownGrace, func() {
-		s.log.Warn("closing connections that are still busy")
-		s.eachConnection(func(c *connection, _ uint32) { c.hangUp() })
-	})
-	defer cutOff.Stop()
-	s.running.Wait()
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/hotrow/hotrow/internal/backend"
 	"github.com/hotrow/hotrow/internal/bench"
 	"github.com/hotrow/hotrow/internal/certs"
 	"github.com/hotrow/hotrow/internal/rules"
@@ -122,11 +123,28 @@ func (f benchFlags) comparison() (c bench.Comparison, err error) {
 	if err != nil {
 		return c, err
 	}
-	c.Proxy.Backend, c.Proxy.Schema = config.Backend, f.schema
+	c.Proxy.Schema = f.schema
+	if c.Proxy.Backend, err = asOfNow(config.Backend); err != nil {
+		return c, err
+	}
 	if f.tls || config.Backend.TLS != (rules.BackendTLS{}) {
 		c.TLS, err = certs.ForBackend(config.Backend.TLS)
 	}
 	return c, err
+}
+
+// asOfNow returns settings with one address and a password, as the load's own connections need them.
+func asOfNow(settings rules.Backend) (rules.Backend, error) {
+	pool, err := backend.Open(settings, 1)
+	if err != nil {
+		return settings, err
+	}
+	primary, err := pool.AwaitPrimary(0)
+	if err != nil {
+		return settings, err
+	}
+	password, err := settings.CurrentPassword()
+	return rules.Backend{Address: primary.Address, User: settings.User, Password: password, TLS: settings.TLS}, err
 }
 
 // benchProgress redraws one line on a terminal, and elsewhere prints a line a second.

@@ -17,8 +17,8 @@ func serveCommand() *cobra.Command {
 		Use:   "serve",
 		Short: "Run the proxy",
 		Long: `Runs the proxy and logs JSON lines to standard error. Rules and certificates reload
-when their files change and on SIGHUP. SIGTERM lets what is in flight finish,
-flushes everything and exits 0.`,
+when their files change and on SIGHUP. After SIGTERM it serves for shutdown_delay,
+lets what is in flight finish, flushes everything and exits 0.`,
 		Example: `  HOTROW_PASSWORD=... hotrow serve --config rules.yaml
   hotrow serve --config /etc/hotrow/rules.yaml --log-level debug`,
 		Args: cobra.NoArgs,

@@ -92,6 +92,14 @@ func followTop(ctx context.Context, address string, rows uint, interval time.Dur
 
 func renderTop(top admin.Top, previous *admin.ServerStatus) string {
 	var out strings.Builder
+	if top.AccountError != "" {
+		fmt.Fprintf(&out, "BROKEN ACCOUNT, so merging stops: %s\n", hotspot.Printable(top.AccountError))
+	}
+	if top.PrimaryError != "" {
+		fmt.Fprintf(&out, "NO PRIMARY for new clients: %s\n", hotspot.Printable(top.PrimaryError))
+	} else if top.Primary != "" {
+		fmt.Fprintf(&out, "Primary: %s\n", hotspot.Printable(top.Primary))
+	}
 	if s := top.Server; s == nil {
 		fmt.Fprintf(&out, "MySQL: no status (%s)", hotspot.Printable(top.ServerError))
 	} else {

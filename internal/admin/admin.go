@@ -35,6 +35,7 @@ type Source struct {
 	Metrics  prometheus.Gatherer
 	Ready    func() bool
 	Config   func() *rules.Config // as last loaded
+	Health   func() backend.Health
 	Hotspots *hotspot.Tracker
 	// Query runs work on a connection under hotrow's account.
 	Query func(work func(*backend.Conn) error) error
@@ -42,9 +43,12 @@ type Source struct {
 
 // Top is the answer of /top.
 type Top struct {
-	Server      *ServerStatus `json:"server,omitempty"`
-	ServerError string        `json:"server_error,omitempty"`
-	Rows        []hotspot.Row `json:"rows"`
+	Server       *ServerStatus `json:"server,omitempty"`
+	ServerError  string        `json:"server_error,omitempty"`
+	AccountError string        `json:"account_error,omitempty"`
+	Primary      string        `json:"primary,omitempty"` // with a list of addresses
+	PrimaryError string        `json:"primary_error,omitempty"`
+	Rows         []hotspot.Row `json:"rows"`
 }
 
 // Start serves the admin port until the returned server is closed.
@@ -63,7 +67,7 @@ func Start(address string, source Source) (*http.Server, error) {
 
 func routes(source Source) *http.ServeMux {
 	source.Query = source.oneQueryAtATime()
-	status := &statusCache{query: source.Query}
+	status := &statusCache{query: source.Query, health: source.Health}
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(source.Metrics, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })

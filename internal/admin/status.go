@@ -22,7 +22,8 @@ type ServerStatus struct {
 
 // statusCache keeps any number of viewers from adding load to a server that is in trouble already.
 type statusCache struct {
-	query func(func(*backend.Conn) error) error
+	query  func(func(*backend.Conn) error) error
+	health func() backend.Health
 
 	mu      sync.Mutex
 	top     Top
@@ -40,7 +41,19 @@ func (c *statusCache) get() Top {
 		}
 		c.expires = time.Now().Add(statusLifetime)
 	}
-	return c.top
+	top := c.top
+	top.addHealth(c.health())
+	return top
+}
+
+func (t *Top) addHealth(h backend.Health) {
+	t.Primary = h.Primary
+	if h.Account != nil {
+		t.AccountError = h.Account.Error()
+	}
+	if h.NoPrimary != nil {
+		t.PrimaryError = h.NoPrimary.Error()
+	}
 }
 
 func (s *ServerStatus) read(conn *backend.Conn) error {

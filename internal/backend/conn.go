@@ -2,12 +2,8 @@
 package backend
 
 import (
-	"bytes"
 	"context"
-	"crypto/tls"
 	"errors"
-	"fmt"
-	"io"
 	"net"
 	"strings"
 	"time"
@@ -15,7 +11,6 @@ import (
 	"github.com/go-mysql-org/go-mysql/client"
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"github.com/hotrow/hotrow/internal/rules"
 	"github.com/hotrow/hotrow/internal/socket"
 	"github.com/hotrow/hotrow/internal/sqltext"
 	"github.com/hotrow/hotrow/internal/wire"
@@ -23,6 +18,7 @@ import (
 
 const (
 	dialTimeout  = 5 * time.Second
+	loginTimeout = 2 * dialTimeout
 	queryTimeout = time.Minute
 	promptAfter  = 2 * time.Second
 )
@@ -54,12 +50,15 @@ type Conn struct {
 	// GTID is that of the last Commit, on MariaDB.
 	GTID string
 
-	client      *client.Conn
-	account     rules.Backend
-	loginGrants string
-	zone        string
-	broken      bool
-	retired     bool
+	client        *client.Conn
+	socket        net.Conn
+	primary       *Primary // nil unless a Pool lends it
+	stopFollowing func() bool
+	generation    int // of the target
+	loginGrants   string
+	zone          string
+	broken        bool
+	retired       bool
 }
 
 // Dial opens a socket to the server.
@@ -70,60 +69,6 @@ func Dial(ctx context.Context, address string) (net.Conn, error) {
 		return nil, err
 	}
 	return socket.Quick(conn), nil
-}
-
-// greeted is a socket whose greeting has been read once already.
-type greeted struct {
-	net.Conn
-	reader io.Reader
-}
-
-func (g greeted) Read(p []byte) (int, error) { return g.reader.Read(p) }
-
-func connect(config rules.Backend, tlsConfig *tls.Config) (*Conn, error) {
-	socket, err := Dial(context.Background(), config.Address)
-	if err != nil {
-		return nil, err
-	}
-	conn, err := login(socket, config, tlsConfig)
-	if err == nil {
-		err = conn.configure()
-	}
-	if err != nil {
-		_ = socket.Close()
-		return nil, err
-	}
-	return conn, nil
-}
-
-func login(socket net.Conn, config rules.Backend, tlsConfig *tls.Config) (*Conn, error) {
-	if err := socket.SetDeadline(time.Now().Add(dialTimeout)); err != nil {
-		return nil, err
-	}
-	// The client library cannot use TLS only where it is offered, so look first.
-	first, err := wire.ReadPacket(socket)
-	if err != nil {
-		return nil, fmt.Errorf("reading the greeting: %w", err)
-	}
-	replay := bytes.NewReader(wire.AppendPacket(nil, first.Seq, first.Head))
-	greeting, _ := wire.ParseGreeting(first.Head, 0) // the library reports a bad one
-	network := mysql.GetNetProto(config.Address)
-	useTLS := config.TLS != rules.BackendTLS{} || network == "tcp" && greeting.Capabilities.Has(mysql.CLIENT_SSL)
-
-	dial := func(context.Context, string, string) (net.Conn, error) {
-		return greeted{socket, io.MultiReader(replay, socket)}, nil
-	}
-	c, err := client.ConnectWithDialer(context.Background(), network, config.Address, config.User, config.Password, "", dial,
-		func(c *client.Conn) error {
-			if useTLS {
-				c.SetTLSConfig(tlsConfig)
-			}
-			c.SetAttributes(map[string]string{"program_name": "hotrow"})
-			c.UnsetCapability(mysql.CLIENT_DEPRECATE_EOF) // with it, the library loses warning counts
-			return errors.Join(c.SetCollation("utf8mb4_general_ci"),
-				c.SetCapability(mysql.CLIENT_MULTI_STATEMENTS), c.SetCapability(mysql.CLIENT_MULTI_RESULTS))
-		})
-	return &Conn{client: c, account: config, MariaDB: greeting.MariaDB}, err
 }
 
 func (c *Conn) configure() error {
@@ -241,6 +186,9 @@ func (c *Conn) InTransaction() bool { return c.client.IsInTransaction() }
 func (c *Conn) Broken() bool { return c.broken }
 
 func (c *Conn) close() {
+	if c.primary != nil {
+		c.stopFollowing()
+	}
 	_ = c.client.SetDeadline(time.Now().Add(time.Second))
 	if c.client.Quit() != nil {
 		_ = c.client.Close()

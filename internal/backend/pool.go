@@ -3,7 +3,6 @@ package backend
 import (
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -31,8 +30,8 @@ type Pool struct {
 
 // connections are what a Pool and its shares have in common.
 type connections struct {
-	target *atomic.Pointer[target]
-	size   int
+	site *site
+	size int
 
 	mu       sync.Mutex
 	inUse    int
@@ -41,6 +40,7 @@ type connections struct {
 	failure  error
 	failedAt time.Time
 	failedTo *target
+	failedOn *Primary // a new one is tried at once
 }
 
 type waiter struct {
@@ -50,15 +50,24 @@ type waiter struct {
 
 // target is where and how new connections log in.
 type target struct {
-	config rules.Backend
-	tls    *tls.Config
+	config     rules.Backend
+	tls        *tls.Config
+	generation int // counts the changes of config
+}
+
+// site is what a Pool and its annexes have in common.
+type site struct {
+	target  atomic.Pointer[target]
+	servers *servers
+	account account
 }
 
 // NewPool returns a Pool that connects on demand.
 func NewPool(config rules.Backend, tlsConfig *tls.Config, size int) *Pool {
-	p := &Pool{connections: &connections{target: new(atomic.Pointer[target]), size: size}}
-	p.Use(config, tlsConfig)
-	return p
+	s := &site{}
+	s.target.Store(&target{config: config, tls: tlsConfig})
+	s.servers = newServers(config.Addresses(), &s.target)
+	return &Pool{connections: &connections{site: s, size: size}}
 }
 
 // Open is NewPool with the TLS settings of config.
@@ -73,13 +82,21 @@ func (p *Pool) Share() *Pool { return &Pool{connections: p.connections, spared: 
 
 // Annex returns a Pool with connections of its own, which always logs in as p does.
 func (p *Pool) Annex(size int) *Pool {
-	return &Pool{connections: &connections{target: p.target, size: size}}
+	return &Pool{connections: &connections{site: p.site, size: size}}
 }
 
-// Use sets how connections log in from now on. Those of another account are not lent again.
+// Use sets how connections log in from now on. Those of another account are not lent again. The addresses stay.
 func (p *Pool) Use(config rules.Backend, tlsConfig *tls.Config) {
-	p.target.Store(&target{config, tlsConfig})
+	last := p.site.target.Load()
+	next := &target{config, tlsConfig, last.generation}
+	if !config.Equal(last.config) {
+		next.generation++
+	}
+	p.site.target.Store(next)
 }
+
+// Uses reports whether connections log in with these settings.
+func (p *Pool) Uses(config rules.Backend) bool { return config.Equal(p.site.target.Load().config) }
 
 // Size is the most connections that the Pool opens.
 func (p *Pool) Size() int { return p.size }
@@ -89,13 +106,13 @@ func (p *Pool) Get() (*Conn, error) {
 	if !p.reserve() {
 		return nil, errBusy
 	}
-	to := p.target.Load()
-	conn, err := p.takeIdle(to)
+	to := p.site.target.Load()
+	primary := p.site.servers.view.Load().primary
+	conn, err := p.takeIdle(to, primary)
 	if conn == nil && err == nil {
-		if conn, err = connect(to.config, to.tls); err != nil {
-			err = fmt.Errorf("logging in to %s as %q: %w", to.config.Address, to.config.User, err)
+		if conn, err = p.site.connect(to); err != nil {
 			p.mu.Lock()
-			p.failure, p.failedAt, p.failedTo = err, time.Now(), to
+			p.failure, p.failedAt, p.failedTo, p.failedOn = err, time.Now(), to, primary
 			p.mu.Unlock()
 		}
 	}
@@ -150,16 +167,16 @@ func (p *Pool) release() {
 	})
 }
 
-func (p *Pool) takeIdle(to *target) (*Conn, error) {
+func (p *Pool) takeIdle(to *target, primary *Primary) (*Conn, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for last, conn := range slices.Backward(p.idle) {
-		if p.idle = p.idle[:last]; conn.account == to.config {
+		if p.idle = p.idle[:last]; conn.generation == to.generation && !conn.primary.Demoted() {
 			return conn, nil
 		}
 		go conn.close()
 	}
-	if p.failedTo == to && time.Since(p.failedAt) < retryAfter {
+	if p.failedTo == to && p.failedOn == primary && time.Since(p.failedAt) < retryAfter {
 		return nil, p.failure
 	}
 	return nil, nil

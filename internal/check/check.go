@@ -71,11 +71,18 @@ func Run(path string) *Report {
 	if config.Backend.User == "" {
 		r.reachable(config.Backend.Address)
 	} else if err := r.server(config); backend.ErrorCode(err) == mysql.ER_ACCESS_DENIED_ERROR {
-		r.add(Problem, "%v; correct backend.password, or run: CREATE USER %s IDENTIFIED BY '...';", err, sqltext.Name(config.Backend.User))
+		r.add(Problem, "%v; correct %s, or run: CREATE USER %s IDENTIFIED BY '...';", err, passwordField(config.Backend), sqltext.Name(config.Backend.User))
 	} else if err != nil {
 		r.add(Problem, "%v", err)
 	}
 	return r
+}
+
+func passwordField(settings rules.Backend) string {
+	if settings.PasswordFile != "" {
+		return "backend.password_file"
+	}
+	return "backend.password"
 }
 
 func (r *Report) server(config *rules.Config) error {
@@ -84,13 +91,21 @@ func (r *Report) server(config *rules.Config) error {
 		return err
 	}
 	defer pool.CloseIdle()
+	address, err := r.primary(pool)
+	if err != nil {
+		return err
+	}
 	conn, err := pool.Get()
 	if err != nil {
 		return err
 	}
 	defer pool.Put(conn)
-	if err := r.settings(conn, config); err != nil {
+	host, err := r.settings(conn, address)
+	if err != nil {
 		return err
+	}
+	if !config.Backend.ProxyProtocol || !r.proxyProtocol(pool, conn.MariaDB, host) {
+		r.accounts(conn, config, host)
 	}
 	grants, err := schema.LoadGrants(conn)
 	if err != nil {

@@ -2,6 +2,7 @@ package check
 
 import (
 	"context"
+	"errors"
 	"net"
 	"strconv"
 	"strings"
@@ -33,16 +34,50 @@ func (r *Report) reachable(address string) {
 	r.add(Warning, "there is no backend.user, so accounts and max_connect_errors are unchecked and top shows no server status")
 }
 
-func (r *Report) settings(conn *backend.Conn, config *rules.Config) error {
+// primary reports on each server of a list, and returns the address that clients would get.
+func (r *Report) primary(pool *backend.Pool) (string, error) {
+	primary, err := pool.AwaitPrimary(0)
+	if err != nil {
+		return "", err
+	}
+	for _, s := range pool.Standings() {
+		switch {
+		case errors.Is(s.Err, backend.ErrAccount):
+			r.add(Problem, "%v; hotrow could not follow a failover to it", s)
+		case s.Err != nil:
+			r.add(Warning, "%v", s)
+		default:
+			r.add(OK, "%v", s)
+		}
+	}
+	return primary.Address, nil
+}
+
+// proxyProtocol reports whether the server will see each client's own address.
+func (r *Report) proxyProtocol(pool *backend.Pool, mariaDB bool, host string) bool {
+	if !mariaDB {
+		r.add(Warning, "backend.proxy_protocol has no effect, since only MariaDB takes it; the address is passed as a connection attribute")
+		return false
+	}
+	if err := pool.TestProxyProtocol(); err != nil {
+		r.add(Problem, "the server refuses a PROXY header, and so every client; add %s to its proxy_protocol_networks: %v", host, err)
+		return false
+	}
+	r.add(OK, "the server takes the PROXY protocol, and sees each client's own address; client-certificate accounts cannot log in")
+	return true
+}
+
+// settings returns the host that the server sees hotrow at.
+func (r *Report) settings(conn *backend.Conn, address string) (string, error) {
 	results, err := conn.Run("SELECT VERSION(), CURRENT_USER(), SUBSTRING_INDEX(USER(),'@',-1), " + backend.WritableSQL + "," +
 		"@@max_connect_errors, @@skip_name_resolve OR @@host_cache_size=0")
 	if err != nil {
-		return err
+		return "", err
 	}
 	cell := func(i int) string { return string(results[0].Rows[0][i]) }
 	version, account, host, writable, maxErrors, uncached := cell(0), cell(1), cell(2), cell(3) == "1", cell(4), cell(5) == "1"
 
-	r.add(OK, "logged in to %s (%s) as %q", config.Backend.Address, version, account)
+	r.add(OK, "logged in to %s (%s) as %q", address, version, account)
 	least := "8.0.0"
 	if conn.MariaDB {
 		least = "10.11.0"
@@ -59,8 +94,7 @@ func (r *Report) settings(conn *backend.Conn, config *rules.Config) error {
 		r.add(Warning, "max_connect_errors is %s: that many aborted handshakes in a row block host %q, and so every client "+
 			"of hotrow; have balancers probe /readyz, not the MySQL port, and raise it", maxErrors, host)
 	}
-	r.accounts(conn, config, host)
-	return nil
+	return host, nil
 }
 
 // accounts warns of logins that work differently once they all come from hotrow's host.

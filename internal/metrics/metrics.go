@@ -94,6 +94,10 @@ func (m *Metrics) Rule(name string) *Rule {
 	for _, result := range []string{FlushCommitted, FlushFailed, FlushUnknown} {
 		m.flushes.WithLabelValues(name, result)
 	}
+	// An alert on a rate misses the step from no series to the first count.
+	for _, reason := range []string{"queue_full", "table_unavailable"} {
+		m.notMerged.WithLabelValues(name, reason)
+	}
 	m.batchSize.WithLabelValues(name)
 	m.flushTime.WithLabelValues(name)
 	r := &Rule{outcomes: map[string]prometheus.Counter{}, name: name, all: m}

@@ -3,16 +3,15 @@ package reload
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"os"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/hotrow/hotrow/internal/backend"
 	"github.com/hotrow/hotrow/internal/rules"
 )
 
@@ -101,11 +100,6 @@ func (r *Reloader) apply() ([]string, error) {
 	}
 	running := r.Config()
 	waiting := keepFixed(next, running)
-	if next.Backend != running.Backend && next.Backend.User != "" {
-		if err := tryLogin(next.Backend); err != nil {
-			return nil, fmt.Errorf("the new backend settings do not work: %w", err)
-		}
-	}
 	if err := r.proxy.Reload(next); err != nil {
 		return nil, err
 	}
@@ -125,19 +119,9 @@ func keepFixed(next, running *rules.Config) (differed []string) {
 	note("state_dir", next.StateDir != running.StateDir)
 	note("limits", next.Limits != running.Limits)
 	next.Listen, next.Admin, next.StateDir, next.Limits = running.Listen, running.Admin, running.StateDir, running.Limits
-	if next.Backend.Address != running.Backend.Address {
+	if !slices.Equal(next.Backend.Addresses(), running.Backend.Addresses()) {
 		note("backend.address", true)
 		next.Backend = running.Backend // the account and authority belong to the other server too
 	}
 	return differed
-}
-
-// tryLogin keeps a mistyped password from replacing one that works.
-func tryLogin(settings rules.Backend) error {
-	pool, err := backend.Open(settings, 1)
-	if err != nil {
-		return err
-	}
-	defer pool.CloseIdle()
-	return pool.Do(func(*backend.Conn) error { return nil })
 }

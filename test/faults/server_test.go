@@ -82,20 +82,18 @@ func binlogPosition(env *harness.Env) (file, position string) {
 	return logs[len(logs)-1][0], logs[len(logs)-1][1]
 }
 
-// startReplica follows the package's server from now on. Its function waits until the replica has caught up.
-func startReplica(t *testing.T) (replica *harness.Env, catchUp func()) {
+// follow has a replica follow a server from now on. Its function waits until the replica has caught up.
+func follow(t *testing.T, primary, replica *harness.Env) (catchUp func()) {
 	t.Helper()
-	primary := harness.New(t)
-	replica = harness.NewOn(t, harness.StartServer(t))
-	follow, wait := `CHANGE REPLICATION SOURCE TO SOURCE_HOST='127.0.0.1', SOURCE_PORT=%d, SOURCE_USER='%s',
+	start, wait := `CHANGE REPLICATION SOURCE TO SOURCE_HOST='127.0.0.1', SOURCE_PORT=%d, SOURCE_USER='%s',
 		SOURCE_PASSWORD='%s', SOURCE_LOG_FILE='%s', SOURCE_LOG_POS=%s, SOURCE_SSL=1`, "SOURCE_POS_WAIT"
 	if primary.Server.MariaDB {
-		follow, wait = `CHANGE MASTER TO MASTER_HOST='127.0.0.1', MASTER_PORT=%d, MASTER_USER='%s',
+		start, wait = `CHANGE MASTER TO MASTER_HOST='127.0.0.1', MASTER_PORT=%d, MASTER_USER='%s',
 			MASTER_PASSWORD='%s', MASTER_LOG_FILE='%s', MASTER_LOG_POS=%s, MASTER_USE_GTID=no`, "MASTER_POS_WAIT"
 	}
 	file, position := binlogPosition(primary)
-	replica.Admin.MustExec(fmt.Sprintf(follow+"; START REPLICA", primary.Server.Port, primary.Root.User, primary.Root.Password, file, position))
-	return replica, func() {
+	replica.Admin.MustExec(fmt.Sprintf(start+"; START REPLICA", primary.Server.Port, primary.Root.User, primary.Root.Password, file, position))
+	return func() {
 		t.Helper()
 		file, position := binlogPosition(primary)
 		if replica.Admin.Int(fmt.Sprintf("SELECT COALESCE(%s('%s', %s, 60), -1)", wait, file, position)) < 0 {
@@ -106,7 +104,8 @@ func startReplica(t *testing.T) (replica *harness.Env, catchUp func()) {
 
 // The former primary stays up, so every connection that hotrow has still reaches it.
 func TestFailoverToAReplica(t *testing.T) {
-	replica, catchUp := startReplica(t)
+	replica := harness.NewOn(t, harness.StartServer(t))
+	catchUp := follow(t, harness.New(t), replica)
 	env := newEnv(t, allModes...)
 	link := env.Link()
 	traffic := startTraffic(t, env.ServeConfig(harness.Config{Rules: rulesFor(allModes...), Backend: link.Address}), allModes...)

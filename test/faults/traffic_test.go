@@ -34,6 +34,7 @@ type mode struct {
 	table, settings string
 	transaction     bool
 	logs            bool   // the transaction also inserts a row
+	sumsNothing     bool   // the rule has no columns
 	outcome         string // what hotrow should do with the updates
 }
 
@@ -69,7 +70,11 @@ func tablesFor(modes []mode) []string {
 
 func rulesFor(modes ...mode) (rules string) {
 	for _, m := range modes {
-		rules += fmt.Sprintf("- {table: $db.%s, columns: [%s], %s}\n", m.table, columns, m.settings)
+		counters := "columns: [" + columns + "], "
+		if m.sumsNothing {
+			counters = ""
+		}
+		rules += fmt.Sprintf("- {table: $db.%s, %s%s}\n", m.table, counters, m.settings)
 	}
 	return rules
 }

@@ -111,7 +111,22 @@ func New(t testing.TB, setup ...string) *Env {
 // StartServer runs a server for this test alone, to be killed or reconfigured. Use it with NewOn.
 func StartServer(t testing.TB, flags ...string) *testserver.Server {
 	t.Helper()
-	server, err := testserver.Start(t.Context(), testserver.Options{Flags: flags})
+	return startServer(t, testserver.Options{Flags: flags})
+}
+
+// StartMariaDB is StartServer for what only MariaDB has, whichever server the other tests run on.
+func StartMariaDB(t testing.TB, flags ...string) *testserver.Server {
+	t.Helper()
+	options := testserver.Options{Flags: flags}
+	if !strings.Contains(os.Getenv("HOTROW_SERVER"), "mariadb") {
+		options.Server = "mariadb"
+	}
+	return startServer(t, options)
+}
+
+func startServer(t testing.TB, options testserver.Options) *testserver.Server {
+	t.Helper()
+	server, err := testserver.Start(t.Context(), options)
 	Must(t, err)
 	t.Cleanup(func() { Must(t, server.Close()) })
 	return server

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -19,15 +20,18 @@ const shownLogBytes = 16 << 10
 
 // Config is what a test chooses of a rules file. In its YAML, $db stands for the schema.
 type Config struct {
-	Rules       string   // the list under "rules:", at any indentation
-	Extra       string   // more top-level YAML
-	Backend     string   // an address in place of the server's, such as a Link's
-	BackendYAML string   // one more line under "backend:"
-	Listen      string   // in place of a reserved port
-	Debug       bool     // --log-level debug
-	NoGrants    bool     // leave the grants of Env.Hotrow to the test
-	FullDisk    bool     // hotrow can write to no file
-	Environ     []string // NAME=value
+	Rules        string   // the list under "rules:", at any indentation
+	Extra        string   // more top-level YAML
+	Backend      string   // an address in place of the server's, such as a Link's
+	Others       []string // more addresses, which make it a list
+	PasswordFile string   // in place of the password
+	DefaultDelay bool     // leave shutdown_delay out, which is otherwise 0s unless Extra has it
+	BackendYAML  string   // one more line under "backend:"
+	Listen       string   // in place of a reserved port
+	Debug        bool     // --log-level debug
+	NoGrants     bool     // leave the grants of Env.Hotrow to the test
+	FullDisk     bool     // hotrow can write to no file
+	Environ      []string // NAME=value
 }
 
 // Proxy is a hotrow process. As an Endpoint it logs in as App.
@@ -102,9 +106,18 @@ func (p *Proxy) checkRaces(output string) {
 func (p *Proxy) WriteConfig() {
 	p.t.Helper()
 	p.grantWhatCheckPrints()
-	text := fmt.Sprintf("listen: %q\nadmin: %q\nstate_dir: %q\nbackend:\n  address: %q\n  user: %q\n  password: %q\n  %s\n%s\n",
-		p.Address, p.AdminAddress, p.StateDir, cmp.Or(p.Config.Backend, p.env.Server.Address),
-		p.env.Hotrow.User, p.env.Hotrow.Password, p.Config.BackendYAML, p.Config.Extra)
+	address, password := strconv.Quote(cmp.Or(p.Config.Backend, p.env.Server.Address)), fmt.Sprintf("password: %q", p.env.Hotrow.Password)
+	if p.Config.Others != nil {
+		address = fmt.Sprintf(`[%s, "%s"]`, address, strings.Join(p.Config.Others, `", "`))
+	}
+	if p.Config.PasswordFile != "" {
+		password = fmt.Sprintf("password_file: %q", p.Config.PasswordFile)
+	}
+	text := fmt.Sprintf("listen: %q\nadmin: %q\nstate_dir: %q\nbackend:\n  address: %s\n  user: %q\n  %s\n  %s\n%s\n",
+		p.Address, p.AdminAddress, p.StateDir, address, p.env.Hotrow.User, password, p.Config.BackendYAML, p.Config.Extra)
+	if !p.Config.DefaultDelay && !strings.Contains(p.Config.Extra, "shutdown_delay") {
+		text = "shutdown_delay: 0s\n" + text
+	}
 	if p.Config.Rules != "" {
 		text += "rules:\n" + p.Config.Rules + "\n"
 	}

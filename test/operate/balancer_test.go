@@ -1,95 +1,86 @@
 package operate
 
 import (
-	"errors"
-	"net"
-	"os/exec"
-	"path/filepath"
+	"database/sql"
+	"os"
 	"slices"
-	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/hotrow/hotrow/internal/child"
+	"gorm.io/driver/mysql"
+	"gorm.io/gorm"
+	"gorm.io/gorm/logger"
+
 	"github.com/hotrow/hotrow/test/harness"
 )
 
-// balance runs HAProxy with the shipped configuration in front of two instances.
-func balance(t *testing.T, a, b *harness.Proxy) harness.Endpoint {
-	t.Helper()
-	port, err := child.ReservePort()
+// gormLikers each add one like a call, in the ways that GORM has: prepared or text, in a transaction or not.
+func gormLikers(t *testing.T, pool *sql.DB) []func() error {
+	db, err := gorm.Open(mysql.New(mysql.Config{Conn: pool}), &gorm.Config{Logger: logger.Discard})
 	harness.Must(t, err)
-	t.Cleanup(port.Release)
-	server := func(p *harness.Proxy) string {
-		_, adminPort, _ := net.SplitHostPort(p.AdminAddress)
-		return p.Address + " port " + adminPort
+	update := func(db *gorm.DB) error {
+		return db.Table("likes").Where("id = ?", 1).UpdateColumn("cnt", gorm.Expr("cnt + ?", 1)).Error
 	}
-	path := filepath.Join(t.TempDir(), "haproxy.cfg")
-	writeFile(t, path, replaceAll(t, readFile(t, "../../deploy/haproxy.cfg"),
-		"127.0.0.1:3310", port.Address(), "10.0.0.1:3307 port 9307", server(a), "10.0.0.2:3307 port 9307", server(b)))
-	process, err := child.Spawn(exec.Command("haproxy", "-db", "-n", "200", "-f", path))
-	harness.Must(t, err)
-	t.Cleanup(process.Kill)
-
-	front := a.Endpoint
-	front.Address = port.Address()
-	probe := front.DB()
-	harness.Must(t, process.Await(t.Context(), probe.PingContext))
-	harness.Must(t, probe.Close())
-	return front
-}
-
-// replaceAll ends the test unless each old text is there, so that no example address is ever used.
-func replaceAll(t *testing.T, text string, oldNew ...string) string {
-	t.Helper()
-	for pair := range slices.Chunk(oldNew, 2) {
-		if !strings.Contains(text, pair[0]) {
-			t.Fatalf("%q is missing from:\n%s", pair[0], text)
-		}
-	}
-	return strings.NewReplacer(oldNew...).Replace(text)
+	return slices.Repeat([]func() error{
+		func() error { return db.Exec(like).Error },
+		func() error { return update(db) },
+		func() error { return update(db.Session(&gorm.Session{SkipDefaultTransaction: true})) },
+		func() error { return db.Transaction(update, &sql.TxOptions{Isolation: sql.LevelReadCommitted}) },
+		func() error {
+			var count int64
+			if err := db.Raw("SELECT cnt FROM likes WHERE id = ?", 2).Scan(&count).Error; err != nil {
+				return err
+			}
+			return db.Exec(like).Error
+		},
+	}, 3)
 }
 
 func TestRollingRestartBehindHAProxy(t *testing.T) {
-	for _, m := range []mode{merging, inMemory} {
-		t.Run(m.settings, func(t *testing.T) { rollingRestart(t, m.rule()) })
+	t.Parallel()
+	for name, c := range map[string]struct {
+		rule, options string
+		long          bool
+	}{
+		"commit":          {rule: merging.rule()},
+		"memory over TLS": {rule: inMemory.rule(), options: "tls=skip-verify"},
+		"transactions":    {rule: "- {table: $db.likes, columns: [cnt], transactions: merge}", long: true},
+	} {
+		if !c.long || os.Getenv("HOTROW_LONG") != "" {
+			t.Run(name, func(t *testing.T) { rollingRestart(t, c.rule, c.options) })
+		}
 	}
 }
 
-func rollingRestart(t *testing.T, rule string) {
-	const clients = 12
-	env := newLikes(t)
-	instances := []*harness.Proxy{env.Serve(rule), env.Serve(rule)}
-	pool := balance(t, instances[0], instances[1]).DB()
-	pool.SetConnMaxLifetime(500 * time.Millisecond) // only new connections are balanced
-
-	// A statement that crosses the closing of its connection fails. The total shows that it was not applied.
-	var crossed atomic.Int64
-	load := startLoad(t, slices.Repeat([]func() error{func() error {
-		for {
-			_, err := pool.Try(like)
-			if err == nil || harness.ErrorCode(err) != 0 {
-				return err
-			}
-			if crossed.Add(1) > int64(len(instances)*clients) {
-				return errors.Join(errors.New("more than one failure a client for each restart"), err)
-			}
-		}
-	}}, clients)...)
-
-	for i, stopping := range instances {
-		other := instances[1-i]
+// rollingRestart drains the first instance in the balancer before it stops it, and the second not. No client may fail.
+func rollingRestart(t *testing.T, rule, options string) {
+	env, config := newLikes(t), harness.Config{Rules: rule, Extra: "shutdown_delay: 1s"}
+	a, b := env.ServeConfig(config), env.ServeConfig(config)
+	front := harness.Balance(a, b)
+	pool := front.DB(options)
+	load := startLoad(t, gormLikers(t, pool.DB)...)
+	restart := func(stopping, other *harness.Proxy) {
+		pool.SetConnMaxLifetime(100 * time.Millisecond) // only new connections are balanced
 		awaitMore(t, stopping, "merged")
+		pool.SetConnMaxLifetime(0)
+		harness.Eventually(t, "connections that stay", func() bool { load.await(50); return stopping.Metric("hotrow_connections") > 0 })
+		if stopping == a {
+			harness.Equal(t, "HAProxy's answer", front.Command("set server hotrow/a state drain"), "")
+			defer front.Command("set server hotrow/a state ready")
+		}
 		stopping.Stop()
 		awaitMore(t, other, "merged")
 		stopping.Start()
-		awaitMore(t, stopping, "merged")
 	}
+	restart(a, b)
+	harness.Eventually(t, "the first instance to be in use again", func() bool {
+		probe := front.Conn()
+		defer probe.Close()
+		return a.Metric("hotrow_connections") > 0
+	})
+	restart(b, a)
 	acked := load.stop()
-	for _, p := range instances {
-		p.Stop()
-	}
+	harness.Must(t, pool.Close())
+	run(t, a, []string{"drain"}, 0)
 	harness.Equal(t, "cnt", likes(env), acked)
-	t.Logf("%d updates; %d crossed a closing connection", acked, crossed.Load())
 }

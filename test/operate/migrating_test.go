@@ -81,7 +81,7 @@ func TestMigrationPageAsWritten(t *testing.T) {
 	env, dir := newLikes(t), t.TempDir()
 	user := env.Schema + "_hotrow"
 	p := env.NewProxy(harness.Config{}) // only for its ports and metrics; the page starts the process
-	page := newReader(t, replaceAll(t, readFile(t, "../../docs/migrating.md"),
+	page := newReader(t, harness.ReplaceAll(t, readFile(t, "../../docs/migrating.md"),
 		"address: 127.0.0.1:3306", "address: "+env.Server.Address, "127.0.0.1:3307", p.Address, "127.0.0.1:9307", p.AdminAddress,
 		"USER hotrow", "USER "+user, "user: hotrow", "user: "+user), dir)
 

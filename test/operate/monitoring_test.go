@@ -33,6 +33,17 @@ func shippedQueries(t *testing.T) (queries []string) {
 	return queries
 }
 
+func TestTheSeriesOfAlertsExistBeforeAnyStatement(t *testing.T) {
+	t.Parallel()
+	page, err := newLikes(t).Serve(journaled.rule()).Get("/metrics")
+	harness.Must(t, err)
+	for _, s := range selector.FindAllStringSubmatch(readFile(t, "../../deploy/prometheus-alerts.yaml"), -1) {
+		if !regexp.MustCompile(`(?m)^` + s[1] + `[ {].*` + strings.Trim(s[2], "{}")).MatchString(page) {
+			t.Errorf("no series matches %s", s[0])
+		}
+	}
+}
+
 func TestShippedQueriesAndTheManualMatchTheMetrics(t *testing.T) {
 	t.Parallel()
 	p := newLikes(t).Serve(journaled.rule())

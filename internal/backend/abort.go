@@ -1,0 +1,36 @@
+package backend
+
+import (
+	"net"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/hotrow/hotrow/internal/wire"
+)
+
+const (
+	abortTimeout = time.Second
+	abortedUser  = "hotrow_aborted_login"
+)
+
+// AbortLogin answers the server's greeting with a login that fails. An unfinished handshake
+// would count toward max_connect_errors, which blocks hotrow's host for every client.
+func AbortLogin(server net.Conn) {
+	declinePassword(server, wire.Packet{Seq: 1, Head: wire.PasswordlessLogin(abortedUser)})
+}
+
+// declinePassword sends answer, and then an empty password for as long as the server asks.
+func declinePassword(server net.Conn, answer wire.Packet) {
+	_ = server.SetDeadline(time.Now().Add(abortTimeout))
+	for range 3 { // the server may switch plugins first; any of them takes an empty password
+		if _, err := server.Write(wire.AppendPacket(nil, answer.Seq, answer.Head)); err != nil {
+			return
+		}
+		p, err := wire.ReadPacket(server)
+		if err != nil || len(p.Head) == 0 || p.Head[0] == mysql.ERR_HEADER || p.Head[0] == mysql.OK_HEADER {
+			return
+		}
+		answer = wire.Packet{Seq: p.Seq + 1}
+	}
+}

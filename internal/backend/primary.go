@@ -1,0 +1,174 @@
+package backend
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// DemotionGrace is how long a statement on a demoted primary gets for its answer.
+const DemotionGrace = time.Second
+
+// Primary is one server's time as the writable one. That of a single address never ends.
+type Primary struct {
+	Address string
+
+	identity string
+	term     context.Context
+	demote   context.CancelFunc
+}
+
+// Demoted reports whether the server has turned read-only, or another has taken its place.
+func (p *Primary) Demoted() bool { return p.term.Err() != nil }
+
+// OnDemotion has f run then, unless stop is called first.
+func (p *Primary) OnDemotion(f func()) (stop func() bool) { return context.AfterFunc(p.term, f) }
+
+// servers finds the primary among the addresses.
+type servers struct {
+	target  *atomic.Pointer[target]
+	view    atomic.Pointer[view]
+	watched atomic.Bool
+
+	looking sync.Mutex
+	probes  []*probe // none for a single address
+}
+
+// view is the outcome of one look at all servers.
+type view struct {
+	primary   *Primary // nil if there is none
+	doubt     error    // why new clients get no server
+	standings []Standing
+	last      string // the identity of the latest primary
+	failovers int
+	at        time.Time
+	outdated  chan struct{} // closed by the next look
+}
+
+func newServers(addresses []string, to *atomic.Pointer[target]) *servers {
+	s, first := &servers{target: to}, &view{outdated: make(chan struct{})}
+	if len(addresses) == 1 {
+		first.primary = &Primary{Address: addresses[0], term: context.Background()}
+	} else {
+		for _, address := range addresses {
+			s.probes = append(s.probes, &probe{Standing: Standing{Address: address}})
+		}
+	}
+	s.view.Store(first)
+	return s
+}
+
+// current looks by itself where nothing watches, as in a command that runs once.
+func (s *servers) current() *view {
+	v := s.view.Load()
+	if s.probes == nil || !v.at.IsZero() && (s.watched.Load() || time.Since(v.at) < probeRetry) {
+		return v
+	}
+	return s.lookAfter(v)
+}
+
+// lookAfter returns a view that is newer than seen.
+func (s *servers) lookAfter(seen *view) *view {
+	s.looking.Lock()
+	defer s.looking.Unlock()
+	if v := s.view.Load(); v != seen {
+		return v
+	}
+	standings := make([]Standing, len(s.probes))
+	var asking sync.WaitGroup
+	for i, p := range s.probes {
+		asking.Go(func() {
+			p.refresh(s.target.Load(), seen.primary == nil || seen.doubt != nil)
+			if standings[i] = p.Standing; !s.watched.Load() {
+				p.close()
+			}
+		})
+	}
+	asking.Wait()
+	next := seen.followedBy(standings)
+	if seen.primary != nil && seen.primary != next.primary {
+		seen.primary.demote()
+	}
+	s.view.Store(next)
+	close(seen.outdated)
+	return next
+}
+
+// followedBy decides who the primary is. One that cannot be asked stays so until another is writable,
+// since the fault may lie with hotrow's account alone.
+func (v *view) followedBy(standings []Standing) *view {
+	next := &view{primary: v.primary, standings: standings, last: v.last, failovers: v.failovers, at: time.Now(), outdated: make(chan struct{})}
+	var incumbent Standing
+	var candidates []Standing // each server once, though several addresses may lead to it
+	for _, s := range standings {
+		if v.primary != nil && s.Address == v.primary.Address {
+			if incumbent = s; s.Err == nil && (!s.Writable || s.identity != v.primary.identity) {
+				next.primary = nil
+			}
+		}
+		if s.Writable && !slices.ContainsFunc(candidates, func(c Standing) bool { return c.identity == s.identity }) {
+			candidates = append(candidates, s)
+		}
+	}
+	switch {
+	case len(candidates) > 1:
+		next.doubt = doubt("several servers are writable, and hotrow does not choose between them", standings)
+	case len(candidates) == 0:
+		if next.primary == nil {
+			next.doubt = doubt("no server is known to be writable", standings)
+		}
+	case next.primary != nil && (incumbent.Writable || incumbent.withholds() && candidates[0].identity == v.last):
+	case incumbent.withholds():
+		next.doubt = doubt("another server is writable, and the primary does not say whether it still is", standings)
+	default:
+		next.promote(candidates[0])
+	}
+	return next
+}
+
+func (v *view) promote(s Standing) {
+	v.primary = &Primary{Address: s.Address, identity: s.identity}
+	v.primary.term, v.primary.demote = context.WithCancel(context.Background())
+	if v.last != "" && v.last != s.identity {
+		v.failovers++
+	}
+	v.last = s.identity
+}
+
+// doubt is an ErrAccount if that is all that keeps hotrow from asking any server.
+func doubt(why string, standings []Standing) error {
+	var each []string
+	refused, answered := false, false
+	for _, s := range standings {
+		each = append(each, s.String())
+		refused, answered = refused || errors.Is(s.Err, ErrAccount), answered || s.Err == nil
+	}
+	err := fmt.Errorf("%s: %s", why, strings.Join(each, "; "))
+	if refused && !answered {
+		return accountError{err}
+	}
+	return err
+}
+
+// AwaitPrimary returns the server for a new client. While there is none, or several, it waits for patience.
+func (p *Pool) AwaitPrimary(patience time.Duration) (*Primary, error) {
+	for deadline := time.Now().Add(patience); ; {
+		v := p.site.servers.current()
+		if v.doubt == nil {
+			return v.primary, nil
+		}
+		select {
+		case <-v.outdated:
+		case <-time.After(time.Until(deadline)):
+			return nil, v.doubt
+		}
+	}
+}
+
+// Standings says how each server of a list stands. It is empty for a single address.
+func (p *Pool) Standings() []Standing { return p.site.servers.current().standings }

@@ -1,0 +1,73 @@
+package wire
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+)
+
+// Attribute is a connection attribute.
+type Attribute struct{ Name, Value string }
+
+// InLogin returns a handshake response that has the attribute first, in place of any of the client's with that name.
+// One that has no attributes, or no room, stays as it is: offering them would change what the server expects later.
+func (a Attribute) InLogin(payload []byte, caps Capabilities) []byte {
+	c := cursor{rest: payload}
+	c.bytes(loginFixedSize)
+	c.skipText() // user
+	c.skipProof(caps, caps.Has(mysql.CLIENT_PLUGIN_AUTH_LENENC_CLIENT_DATA))
+	if caps.Has(mysql.CLIENT_CONNECT_WITH_DB) {
+		c.skipText()
+	}
+	return a.insert(payload, c, caps)
+}
+
+// InChangeUser is InLogin for COM_CHANGE_USER, which replaces the attributes.
+func (a Attribute) InChangeUser(payload []byte, caps Capabilities) []byte {
+	c := cursor{rest: payload}
+	c.bytes(1)
+	c.skipText() // user
+	c.skipProof(caps, false)
+	c.skipText() // schema
+	c.bytes(2)   // collation
+	return a.insert(payload, c, caps)
+}
+
+// insert takes a cursor at the name of the plugin.
+func (a Attribute) insert(payload []byte, c cursor, caps Capabilities) []byte {
+	if caps.Has(mysql.CLIENT_PLUGIN_AUTH) {
+		c.skipText()
+	}
+	before := payload[:len(payload)-len(c.rest)]
+	theirs := cursor{rest: c.lengthEncodedBytes()}
+	all := slices.Concat(mysql.PutLengthEncodedString([]byte(a.Name)), mysql.PutLengthEncodedString([]byte(a.Value)))
+	for len(theirs.rest) > 0 {
+		pair := theirs.rest
+		name := theirs.lengthEncodedBytes()
+		if theirs.lengthEncodedBytes(); string(name) != a.Name {
+			all = append(all, pair[:len(pair)-len(theirs.rest)]...)
+		}
+	}
+	changed := slices.Concat(before, mysql.PutLengthEncodedString(all), c.rest)
+	if !caps.Has(mysql.CLIENT_CONNECT_ATTRS) || c.short || theirs.short || len(changed) > MaxInspected {
+		return payload
+	}
+	return changed
+}
+
+func (c *cursor) skipText() {
+	text, _, _ := bytes.Cut(c.rest, []byte{0})
+	c.bytes(uint64(len(text) + 1))
+}
+
+func (c *cursor) skipProof(caps Capabilities, mayBeLong bool) {
+	switch {
+	case mayBeLong:
+		c.lengthEncodedBytes()
+	case caps.Has(mysql.CLIENT_SECURE_CONNECTION):
+		c.bytes(c.uint(1))
+	default:
+		c.skipText()
+	}
+}
