@@ -94,12 +94,16 @@ func TestAListOfAddressesFollowsACrash(t *testing.T) {
 	}
 	for name, crash := range map[string]syscall.Signal{"killed": syscall.SIGKILL, "frozen": syscall.SIGSTOP} {
 		t.Run(name, func(t *testing.T) {
-			flags := []string{"--loose-rpl-semi-sync-source-enabled=1", "--loose-rpl-semi-sync-replica-enabled=1", "--plugin-load-add=semisync_source.so;semisync_replica.so"}
+			flags := []string{"--plugin-load-add=semisync_source.so;semisync_replica.so", "--rpl-semi-sync-replica-enabled=1"}
+			awaitReplica := "SET GLOBAL rpl_semi_sync_source_enabled = 1"
 			if harness.New(t).Server.MariaDB {
-				flags = []string{"--rpl-semi-sync-master-enabled=1", "--rpl-semi-sync-slave-enabled=1", "--rpl-semi-sync-master-wait-point=AFTER_SYNC"}
+				flags = []string{"--rpl-semi-sync-slave-enabled=1", "--rpl-semi-sync-master-wait-point=AFTER_SYNC"}
+				awaitReplica = "SET GLOBAL rpl_semi_sync_master_enabled = 1"
 			}
 			primary, replica := harness.NewOn(t, harness.StartServer(t, flags...)), harness.NewOn(t, harness.StartServer(t, flags...))
 			p := startPair(t, primary, replica)
+			primary.Admin.MustExec(awaitReplica)
+			p.awaitMerging()
 			harness.Must(t, syscall.Kill(primary.Server.PID(), crash))
 			defer primary.Server.Kill() // so that closing its connections cannot hang
 			p.awaitMetric("hotrow_silent_servers", 1)
