@@ -3,11 +3,12 @@
 listen: 127.0.0.1:3307          # point the application's DSN here
 admin: 127.0.0.1:9307           # /metrics, /healthz, /readyz
 state_dir: ./hotrow-data        # journal and generated certificate; relative to this file
+# shutdown_delay: 5s            # serve on after SIGTERM, until the balancer has seen /readyz fail
 
 backend:
-  address: 127.0.0.1:3306
+  address: 127.0.0.1:3306       # or a list, to follow the writable server: [db1:3306, db2:3306]
   user: hotrow                  # runs merged writes; clients log in with their own accounts
-  password: ${HOTROW_PASSWORD}
+  password: ${HOTROW_PASSWORD}  # or password_file: PATH, read for each new connection
 
 # With no rules hotrow is a plain relay, and `hotrow suggest` prints rules for the traffic it sees.
 rules:

@@ -33,7 +33,7 @@ func TestRotatingThePasswordUnderLoad(t *testing.T) {
 	if env.Server.MariaDB {
 		const via = "mysql_native_password USING PASSWORD('%s')"
 		keepBoth = fmt.Sprintf("ALTER USER %s IDENTIFIED VIA "+via+" OR "+via, env.Hotrow.User, next, env.Hotrow.Password)
-		dropOld = fmt.Sprintf("ALTER USER %s IDENTIFIED VIA "+via, env.Hotrow.User, next)
+		dropOld = fmt.Sprintf("ALTER USER %s IDENTIFIED BY '%s'", env.Hotrow.User, next)
 	}
 	load := startLoad(t, likers(t, p.Endpoint, 6)...)
 	for _, step := range []func(){
