@@ -51,7 +51,7 @@ func (c *connection) readOrigin(listed []netip.Prefix) error {
 
 // isProxyHeader reports whether the first four bytes of a supposed packet are those of a PROXY header.
 func isProxyHeader(p wire.Packet) bool {
-	start := append(mysql.Uint32ToBytes(uint32(p.Size))[:3], p.Seq)
+	start := []byte{byte(p.Size), byte(p.Size >> 8), byte(p.Size >> 16), p.Seq}
 	return bytes.HasPrefix(proxyproto.SIGV1, start) || bytes.HasPrefix(proxyproto.SIGV2, start)
 }
 

@@ -110,9 +110,9 @@ func (v *view) silent() (count int) {
 
 // summary leaves out the wording of errors, which may differ each time.
 func (v *view) summary() string {
-	text := fmt.Sprint(v.failovers, v.doubt != nil)
+	text := fmt.Append(nil, v.failovers, v.doubt != nil)
 	for _, s := range v.standings {
-		text += fmt.Sprint(s.Writable, s.Err != nil)
+		text = fmt.Append(text, s.Writable, s.Err != nil)
 	}
-	return text
+	return string(text)
 }

@@ -35,9 +35,9 @@ func startPair(t *testing.T, primary, replica *harness.Env) pair {
 	return p
 }
 
-func (p pair) awaitMetric(name string, want float64) {
+func (p pair) awaitOne(metric string) {
 	p.t.Helper()
-	harness.Eventually(p.t, name, func() bool { return p.proxy.Metric(name) == want })
+	harness.Eventually(p.t, metric, func() bool { return p.proxy.Metric(metric) == 1 })
 }
 
 func (p pair) expectClientsOn(server *harness.Env) {
@@ -61,7 +61,7 @@ func TestAListOfAddressesFollowsASwitchover(t *testing.T) {
 	ids := []string{idle.Text("SELECT CONNECTION_ID()"), inTransaction.Text("SELECT CONNECTION_ID()")}
 
 	makeWritable := setReadOnly(t, p.primary)
-	p.awaitMetric("hotrow_no_primary", 1)
+	p.awaitOne("hotrow_no_primary")
 	harness.Eventually(t, "the connections to end", func() bool { return !slices.ContainsFunc(ids, p.primary.Connected) })
 	p.catchUp()
 	p.replica.Admin.MustExec("STOP REPLICA; SET GLOBAL read_only = 0")
@@ -73,7 +73,7 @@ func TestAListOfAddressesFollowsASwitchover(t *testing.T) {
 	p.stop()
 	staying := p.proxy.Conn()
 	makeWritable()
-	p.awaitMetric("hotrow_no_primary", 1)
+	p.awaitOne("hotrow_no_primary")
 	p.expectOutput("top", 0, "NO PRIMARY")
 	p.expectOutput("check", 1, "several servers are writable")
 	if err := p.proxy.DB().PingContext(t.Context()); err == nil || !strings.Contains(err.Error(), "several servers are writable") {
@@ -106,13 +106,13 @@ func TestAListOfAddressesFollowsACrash(t *testing.T) {
 			p.awaitMerging()
 			harness.Must(t, syscall.Kill(primary.Server.PID(), crash))
 			defer primary.Server.Kill() // so that closing its connections cannot hang
-			p.awaitMetric("hotrow_silent_servers", 1)
+			p.awaitOne("hotrow_silent_servers")
 			replica.Admin.MustExec("STOP REPLICA IO_THREAD")
 			harness.Eventually(t, "the relay log to be applied", func() bool {
 				return strings.Contains(replica.Admin.Text("SHOW REPLICA STATUS"), "has read all relay log")
 			})
 			replica.Admin.MustExec("STOP REPLICA; SET GLOBAL read_only = 0")
-			p.awaitMetric("hotrow_failovers_total", 1)
+			p.awaitOne("hotrow_failovers_total")
 			p.awaitMerging()
 			p.finish(replica.Admin)
 		})

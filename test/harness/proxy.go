@@ -113,11 +113,12 @@ func (p *Proxy) WriteConfig() {
 	if p.Config.PasswordFile != "" {
 		password = fmt.Sprintf("password_file: %q", p.Config.PasswordFile)
 	}
-	text := fmt.Sprintf("listen: %q\nadmin: %q\nstate_dir: %q\nbackend:\n  address: %s\n  user: %q\n  %s\n  %s\n%s\n",
-		p.Address, p.AdminAddress, p.StateDir, address, p.env.Hotrow.User, password, p.Config.BackendYAML, p.Config.Extra)
-	if !p.Config.DefaultDelay && !strings.Contains(p.Config.Extra, "shutdown_delay") {
-		text = "shutdown_delay: 0s\n" + text
+	extra := p.Config.Extra
+	if !p.Config.DefaultDelay && !strings.Contains(extra, "shutdown_delay") {
+		extra = strings.TrimSpace("shutdown_delay: 0s\n" + extra)
 	}
+	text := fmt.Sprintf("listen: %q\nadmin: %q\nstate_dir: %q\nbackend:\n  address: %s\n  user: %q\n  %s\n  %s\n%s\n",
+		p.Address, p.AdminAddress, p.StateDir, address, p.env.Hotrow.User, password, p.Config.BackendYAML, extra)
 	if p.Config.Rules != "" {
 		text += "rules:\n" + p.Config.Rules + "\n"
 	}
