@@ -96,11 +96,13 @@ func newConnection(server *Server, client net.Conn) *connection {
 }
 
 func (c *connection) run() {
+	stopFollowing := func() bool { return false }
+	defer func() { stopFollowing() }() // only after close, which may wait for a primary that is gone
 	defer c.close()
 	defer c.survivePanic()
 	err := c.connect()
 	if err == nil {
-		defer c.primary.OnDemotion(c.evict)()
+		stopFollowing = c.primary.OnDemotion(c.evict)
 		err = c.authenticate()
 	}
 	for err == nil {

@@ -60,10 +60,13 @@ func rollingRestart(t *testing.T, rule, options string) {
 	pool := front.DB(options)
 	load := startLoad(t, gormLikers(t, pool.DB)...)
 	restart := func(stopping, other *harness.Proxy) {
-		pool.SetConnMaxLifetime(100 * time.Millisecond) // only new connections are balanced
-		awaitMore(t, stopping, "merged")
-		pool.SetConnMaxLifetime(0)
-		harness.Eventually(t, "connections that stay", func() bool { load.await(50); return stopping.Metric("hotrow_connections") > 0 })
+		harness.Eventually(t, "connections that stay", func() bool {
+			pool.SetConnMaxLifetime(100 * time.Millisecond) // only new connections are balanced
+			awaitMore(t, stopping, "merged")
+			pool.SetConnMaxLifetime(0)
+			load.await(50)
+			return stopping.Metric("hotrow_connections") > 0
+		})
 		if stopping == a {
 			harness.Equal(t, "HAProxy's answer", front.Command("set server hotrow/a state drain"), "")
 			defer front.Command("set server hotrow/a state ready")
