@@ -13,6 +13,7 @@ import (
 	"github.com/hotrow/hotrow/internal/backend"
 	"github.com/hotrow/hotrow/internal/behind"
 	"github.com/hotrow/hotrow/internal/bucket"
+	"github.com/hotrow/hotrow/internal/cache"
 	"github.com/hotrow/hotrow/internal/explain"
 	"github.com/hotrow/hotrow/internal/group"
 	"github.com/hotrow/hotrow/internal/hold"
@@ -27,7 +28,7 @@ import (
 )
 
 // modes are asked about each statement in this order.
-var modes = []session.Starter{txgroup.Start, hold.Start, behind.Start, bucket.Start, group.Start}
+var modes = []session.Starter{cache.Start, txgroup.Start, hold.Start, behind.Start, bucket.Start, group.Start}
 
 // Options are those of Start. Each may be left out.
 type Options struct {

@@ -5,6 +5,7 @@
 //
 //   - A ticket on a row with nothing in flight passes: its statement runs on its client's connection.
 //   - Mergeable tickets that arrive meanwhile leave together, as one transaction on hotrow's connection.
+//     So do those of any rows, while several updates of the table are in flight.
 //   - Other tickets pass, a few at a time, between batches.
 //
 // The queues only save waiting in InnoDB. What makes a batch right is MySQL's row lock, so
@@ -29,12 +30,16 @@ type Batcher struct {
 	log    *slog.Logger
 	// waitSlots bounds the flushes that wait for a lock, so that they leave connections for the rest.
 	waitSlots chan struct{}
+	pins      *catalog.Pins
 }
 
 // New returns a Batcher for rules that share a pool.
 func New(pool *backend.Pool, limits rules.Limits, log *slog.Logger) *Batcher {
-	return &Batcher{limits: limits, log: log, waitSlots: make(chan struct{}, max(1, pool.Size()/2))}
+	return &Batcher{limits: limits, log: log, waitSlots: make(chan struct{}, max(1, pool.Size()/2)), pins: catalog.NewPins(pool)}
 }
+
+// Pins are those that the batches use. Their owner must close them.
+func (b *Batcher) Pins() *catalog.Pins { return b.pins }
 
 // Lane returns empty queues for the rows of one rule. The detour may be nil.
 func (b *Batcher) Lane(entry *catalog.Entry, detour Detour) *Lane {

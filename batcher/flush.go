@@ -26,6 +26,7 @@ const (
 	reasonOtherServer   rewrite.Reason = "other_server"
 	reasonSchemaChanged rewrite.Reason = "schema_changed"
 	reasonValue         rewrite.Reason = "value"
+	reasonUncontended   rewrite.Reason = "uncontended"
 )
 
 var (
@@ -39,11 +40,12 @@ type flush struct {
 	waits bool // for the lock of its only row; otherwise it skips locked rows
 	parts []*part
 
-	table   *schema.Table
-	batch   *rewrite.Batch
-	started time.Time
-	gtid    string
-	begun   bool // the detour left a transaction open
+	table      *schema.Table
+	batch      *rewrite.Batch
+	started    time.Time
+	commitTime time.Duration
+	gtid       string
+	begun      bool // the detour left a transaction open
 }
 
 // part is one row's share of a flush.
@@ -130,6 +132,7 @@ func (f *flush) run(conn *backend.Conn) error {
 	f.admitLatecomers()
 	f.claim()
 	f.decide(conn)
+	defer func(began time.Time) { f.commitTime = time.Since(began) }(time.Now())
 	return conn.Commit(f.batch.WriteSQL()...)
 }
 
@@ -177,58 +180,6 @@ func (f *flush) plan() {
 			m.step, m.verdict = step, rewrite.Verdict{Later: !added}
 		}
 	}
-}
-
-// lock locks and reads the rows, and checks that the server and the table are as planned for.
-func (f *flush) lock(conn *backend.Conn) error {
-	if err := conn.UseZone(f.batch.Zone()); err != nil {
-		return err
-	}
-	var statements []string
-	if !f.begun {
-		statements = append(statements, "BEGIN")
-	}
-	first, locking := len(statements), slices.DeleteFunc(slices.Clone(f.parts), func(p *part) bool { return p.skipped })
-	for _, p := range locking {
-		sql := f.batch.LockSQL(p.lookup)
-		if !f.waits {
-			sql += " SKIP LOCKED"
-		}
-		statements = append(statements, sql)
-	}
-	statements = append(statements, backend.ReadOnlySQL)
-	results, err := conn.Run(append(statements, f.table.CheckSQL()...)...)
-	if err != nil {
-		return err
-	}
-	if err := conn.CheckWritable(results[len(statements)-1]); err != nil {
-		return err
-	}
-	if !f.table.IsCurrent(conn, results[len(statements):]) {
-		return errSchemaChanged
-	}
-	for i, p := range locking {
-		if err := f.load(p, results[first+i]); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (f *flush) load(p *part, result backend.Result) error {
-	if p.skipped = len(result.Rows) == 0 && !f.waits; p.skipped {
-		return nil
-	}
-	p.locked = true
-	if p.closed = f.begun || result.Warnings; result.Warnings { // the server converted some value, and would tell its client so
-		for i := range p.members {
-			p.members[i].verdict = rewrite.Verdict{Reason: reasonValue}
-		}
-	}
-	if len(result.Rows) == 0 {
-		return nil
-	}
-	return f.batch.Load(p.lookup, result.Rows[0])
 }
 
 func (f *flush) decide(conn *backend.Conn) {

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// sharedFlushes may run at once for one rule. Fewer make each carry more rows.
+	// sharedFlushes may run at once for one rule, and more only if they are full. Fewer make each carry more rows.
 	sharedFlushes = 2
 	// After a real batch, a row's next statement is likely one of many, so it does not pass.
 	hotFor = 20 * time.Millisecond
@@ -32,6 +32,7 @@ type Lane struct {
 	flushers int
 	hurried  bool // the interval no longer applies
 	loggedAt time.Time
+	crowd
 }
 
 // row is one row's queue. All of it is guarded by Lane.mu.
@@ -73,6 +74,8 @@ func (l *Lane) TryPass(t *Ticket) bool {
 	}
 	t.lane, t.row, t.state = l, l.row(t.Update.Where), passing
 	t.row.passing++
+	t.foundIdle, l.passes = true, l.passes+1
+	l.noteArrival()
 	l.logPass(t)
 	return true
 }
@@ -91,6 +94,7 @@ func (l *Lane) Submit(t *Ticket, merge bool, now time.Time) bool {
 	if merge {
 		r.magnitude += t.Update.Magnitude
 	}
+	l.noteArrival()
 	l.advance(r)
 	return true
 }
@@ -201,7 +205,11 @@ func (l *Lane) schedule(r *row) {
 		return
 	}
 	r.stage, l.due = due, append(l.due, r)
-	if l.flushers < sharedFlushes {
+	full := len(l.due)%l.entry.Rule.Flush.MaxRows == 0
+	if full {
+		l.stopLingering()
+	}
+	if l.flushers < sharedFlushes || full && l.flushers < cap(l.batcher.waitSlots) {
 		l.flushers++
 		go l.flushShared()
 	}
@@ -211,6 +219,9 @@ func (l *Lane) schedule(r *row) {
 func (l *Lane) takeDue() []*row {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if l.spread && len(l.due) > 0 && len(l.due) < l.entry.Rule.Flush.MaxRows { // one row lingers under its lock instead
+		l.linger()
+	}
 	count := min(len(l.due), l.entry.Rule.Flush.MaxRows)
 	rows := slices.Clone(l.due[:count])
 	l.due = slices.Delete(l.due, 0, count)

@@ -39,6 +39,9 @@ func (f *flush) enlist() {
 func (f *flush) admitLatecomers() {
 	f.lane.mu.Lock()
 	defer f.lane.mu.Unlock()
+	if p := f.parts[0]; len(f.parts) == 1 && p.locked && !p.closed && !f.lane.spread {
+		f.lane.linger()
+	}
 	for _, p := range f.parts {
 		if !p.locked || p.closed || f.lane.detours(p.row) {
 			continue
@@ -100,20 +103,29 @@ func (f *flush) settle(err error) {
 	if timedOut {
 		err = nil
 	}
-	if code := backend.ErrorCode(err); errors.Is(err, errSchemaChanged) || code == mysql.ER_BAD_FIELD_ERROR || code == mysql.ER_NO_SUCH_TABLE {
+	if code := backend.ErrorCode(err); errors.Is(err, errSchemaChanged) || code == mysql.ER_BAD_FIELD_ERROR || code == mysql.ER_NO_SUCH_TABLE || code == mysql.ER_KEY_DOES_NOT_EXITS {
 		l.entry.Invalidate()
 	}
 	answered := make([]member, 0, f.claimedCount())
 	l.mu.Lock()
+	served := 0
 	for _, p := range f.parts {
 		before := len(answered)
-		answered = p.requeue(answered, err)
+		if answered = p.requeue(answered, err); len(answered) > before {
+			served++
+		}
 		if len(answered)-before > 1 {
 			p.row.hotUntil = time.Now().Add(hotFor)
+		}
+		if q := p.row.queue; p.skipped && len(q) == 1 && len(f.parts) > 1 && l.interval == 0 && !l.detours(p.row) && q[0].merge {
+			q[0].merge, q[0].reason = false, reasonUncontended // it may as well wait on its own connection
 		}
 		// After a timeout the row tries without waiting. That fails only if the whole table is locked.
 		p.row.alone = !timedOut && (p.row.alone || p.skipped)
 		p.row.stuck = timedOut || p.row.stuck && p.skipped && err == nil
+	}
+	if err == nil {
+		f.noteCrowd(served, len(answered))
 	}
 	f.record(answered, err)
 	for _, p := range f.parts {
@@ -128,6 +140,18 @@ func (f *flush) settle(err error) {
 	}
 	for i := range answered {
 		answered[i].ticket.outcome <- Outcome{Turn: turn, Verdict: answered[i].verdict, GTID: f.gtid}
+	}
+}
+
+// noteCrowd takes how many rows and statements the flush has answered.
+func (f *flush) noteCrowd(rows, statements int) {
+	l := f.lane
+	if len(f.parts) >= crowdSize && rows < len(f.parts)/2 { // as with upserts that insert
+		l.apartUntil = time.Now().Add(apartFor)
+	}
+	company := statements > 1 || len(f.parts[0].row.queue) > 0
+	if l.noteBatch(rows, statements, company, f.commitTime); statements > 1 && l.interval == 0 && f.commitTime > 0 {
+		l.batcher.pins.Want(f.table)
 	}
 }
 

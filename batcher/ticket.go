@@ -42,13 +42,14 @@ type Ticket struct {
 	outcome   chan Outcome
 
 	// Guarded by lane.mu.
-	lane     *Lane
-	row      *row
-	state    ticketState
-	merge    bool
-	late     bool           // it came after the last flush of its row began
-	reason   rewrite.Reason // why a batch handed it back
-	queuedAt time.Time
+	lane      *Lane
+	row       *row
+	state     ticketState
+	merge     bool
+	foundIdle bool           // it passes without having queued
+	late      bool           // it came after the last flush of its row began
+	reason    rewrite.Reason // why a batch handed it back
+	queuedAt  time.Time
 }
 
 type ticketState uint8
@@ -91,6 +92,9 @@ func (t *Ticket) Finish(lockTimedOut bool) {
 	defer l.mu.Unlock()
 	t.state = resting
 	t.row.passing--
+	if t.foundIdle {
+		t.foundIdle, l.passes = false, l.passes-1
+	}
 	t.row.stuck = lockTimedOut
 	l.advance(t.row)
 }

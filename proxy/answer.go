@@ -72,6 +72,15 @@ func (c *connection) Relay(reply *wire.Transcript) error {
 	return c.respond(c.inHand, reply.ErrorCode, reply.Raw)
 }
 
+// Replay is part of session.Conn.
+func (c *connection) Replay(reply *wire.Transcript) error {
+	if err := c.keepAlive(time.Now()); err != nil {
+		return err
+	}
+	c.diagnostics.oweRows(reply.RowCount())
+	return c.respond(c.inHand, 0, reply.Raw)
+}
+
 // AnswerBoundary is part of session.Conn. MySQL reports the state of a transaction that BEGIN
 // opens to every client that can take it, whatever session_track_transaction_info says.
 func (c *connection) AnswerBoundary() error {
@@ -149,6 +158,9 @@ func (c *connection) reply(st *statement, errorCode uint16, packets []byte) erro
 		var err error
 		st.replay, err = wire.ParseTranscript(st.packet.Head[0], c.Capabilities, bytes.Clone(packets))
 		return err
+	}
+	if st.OnReply != nil {
+		st.replied(bytes.Clone(packets))
 	}
 	_, err := c.out.client.Write(packets)
 	return err

@@ -18,6 +18,8 @@ import (
 const (
 	noRowsSQL = "DO (SELECT 1 FROM (SELECT 1) AS hotrow)"
 	oneRowSQL = "SELECT @hotrow_row_count INTO @hotrow_row_count FROM (SELECT 1) AS hotrow LIMIT 1"
+	// With a number, this leaves it at -1 and FOUND_ROWS() at that number.
+	someRowsSQL = "SELECT 1 FROM (SELECT 1) AS hotrow LIMIT "
 )
 
 // diagnostics are what ROW_COUNT() and SHOW WARNINGS must say of a statement that the client's
@@ -32,6 +34,10 @@ type diagnostics struct {
 	warnings uint16
 	warnedOf *rewrite.Template // the statement, if it had warnings
 
+	// owesRows means that FOUND_ROWS() must count a result that the connection never sent.
+	owesRows  bool
+	foundRows int
+
 	// countsUpserts means that the client reads ROW_COUNT() after a statement that counts several rows, which only the server can always answer.
 	countsUpserts bool
 
@@ -45,6 +51,7 @@ type diagnostics struct {
 }
 
 func (d *diagnostics) noteReply(response *wire.Response) {
+	d.owesRows = d.owesRows && !response.HasRows
 	if d.lastRowCount, d.disturbed = int64(response.AffectedRows), false; response.HasRows || response.ErrorCode != 0 {
 		d.lastRowCount = -1
 	}
@@ -57,9 +64,29 @@ func (d *diagnostics) owe(st *statement, ok wire.OK) {
 	}
 }
 
+func (d *diagnostics) oweRows(count int) {
+	d.owed, d.lastRowCount, d.warnings, d.warnedOf, d.owesRows, d.foundRows = true, -1, 0, nil, true, count
+}
+
+// restoreFoundRows comes first, since it leaves ROW_COUNT() owed.
+func (c *connection) restoreFoundRows(st *statement) error {
+	d := &c.diagnostics
+	if !d.owesRows || st.Verb != sqltext.Opaque && !st.Mentions("FOUND_ROWS") {
+		return nil
+	}
+	_, err := c.Query(fmt.Sprint(someRowsSQL, d.foundRows))
+	if d.owesRows = false; d.lastRowCount < 0 {
+		d.owed, d.disturbed, d.stale = false, false, false
+	}
+	return session.UnlessRefused(err)
+}
+
 // restoreDiagnostics runs before a statement is forwarded. It reports whether it has forwarded it itself.
 func (c *connection) restoreDiagnostics(st *statement) (bool, error) {
 	d := &c.diagnostics
+	if err := c.restoreFoundRows(st); err != nil {
+		return false, err
+	}
 	if sql, err := c.withGTID(st, st.SQL); sql != nil || err != nil {
 		if err != nil {
 			return false, err
@@ -86,6 +113,9 @@ func (c *connection) restoreDiagnostics(st *statement) (bool, error) {
 		}
 	case !counts && d.warnedOf != nil && (st.Verb == sqltext.Inspect || st.Mentions("WARNING_COUNT")):
 		_, err = c.describe(d.warnedOf.Shape)
+	case d.owesRows && d.lastRowCount < 0 && (counts || d.stale):
+		_, err = c.Query(fmt.Sprint(someRowsSQL, d.foundRows))
+		d.stale = false
 	case counts && d.lastRowCount < 0:
 		_, err = c.Query("SELECT 1 LIMIT 0")
 	case (counts || d.stale) && d.lastRowCount == 0:

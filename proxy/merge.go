@@ -49,11 +49,16 @@ func (c *connection) mergeOrForward(st *statement) error {
 
 // tryPass takes the statement's turn at once if its row is idle.
 func (c *connection) tryPass(st *statement) bool {
-	if st.Update == nil || st.Rule.Rule.Observe || !st.Rule.Lane.TryPass(c.hot.ticket) {
+	if st.Update == nil || st.Rule.Rule.Observe || c.gathers(st) || !st.Rule.Lane.TryPass(c.hot.ticket) {
 		return false
 	}
 	st.passing = c.hot.ticket
 	return true
+}
+
+// gathers reports whether an update should join a batch even if its row is idle. Only a connection that sends many earns back its proofs.
+func (c *connection) gathers(st *statement) bool {
+	return st.Reason == "" && c.proofs.updates >= regularUpdates && st.Rule.Lane.Gathers(st.Update, st.Started)
 }
 
 // takeTurn queues a statement on its row, to merge unless it has a reason not to, and waits.

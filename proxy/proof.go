@@ -10,21 +10,37 @@ import (
 	"github.com/hotrow/hotrow/rewrite"
 )
 
-const maxProofs = 256 // of each kind, for one connection
+const (
+	maxProofs = 256 // of each kind, for one connection
+	// regularUpdates is about as many as a connection's first proofs cost.
+	regularUpdates = 4
+)
 
 // proofs are the server's word, on the client's own connection, that another connection would do
 // nothing that the client could not.
 type proofs struct {
-	tables  map[*session.Rule]rewrite.Reason
+	tables  map[provedTable]rewrite.Reason
 	shapes  map[provedShape]shapeProof
+	needs   map[provedNeeds]bool // that a shape has shown the client to have
+	updates int                  // of late, since the client last changed a setting
 	expires time.Time
 	// doubtful means that other statements have run. A function or trigger may have changed any setting.
 	doubtful bool
 }
 
+type provedTable struct {
+	rule  *session.Rule
+	locks bool
+}
+
 type provedShape struct {
 	rule     *session.Rule
 	template *rewrite.Template
+}
+
+type provedNeeds struct {
+	rule  *session.Rule
+	needs rewrite.Needs
 }
 
 type shapeProof struct {
@@ -35,6 +51,8 @@ type shapeProof struct {
 func (p *proofs) forget() {
 	clear(p.tables)
 	clear(p.shapes)
+	clear(p.needs)
+	p.updates = 0
 }
 
 func (c *connection) expireProofs(now time.Time) {
@@ -43,13 +61,18 @@ func (c *connection) expireProofs(now time.Time) {
 	if now.Before(p.expires) || c.Settings.Obstacle != "" && c.Transaction.OnServer() {
 		return
 	}
+	updates := 0
+	if now.Sub(p.expires) < session.ProofLifetime {
+		updates = min(p.updates/2, regularUpdates)
+	}
 	if p.doubtful || c.Settings.Obstacle != "" || len(p.tables) >= maxProofs {
 		c.forgetSettings()
 	}
 	// A refusal can end without the session's doing, as when the server stops being read-only.
-	maps.DeleteFunc(p.tables, func(_ *session.Rule, reason rewrite.Reason) bool { return reason != "" })
+	maps.DeleteFunc(p.tables, func(_ provedTable, reason rewrite.Reason) bool { return reason != "" })
 	clear(p.shapes)
-	p.expires, p.doubtful = now.Add(session.ProofLifetime), false
+	clear(p.needs)
+	p.expires, p.doubtful, p.updates = now.Add(session.ProofLifetime), false, updates
 }
 
 // Obstacle is part of session.Conn. For an update that cannot merge anyway, privileges are not proved.
@@ -71,26 +94,44 @@ func (c *connection) Prove() (int, rewrite.Reason, error) {
 	if obstacle, err := c.tableObstacle(st); obstacle != "" || err != nil {
 		return 0, obstacle, err
 	}
-	shape := provedShape{st.Rule, st.template}
-	proof, proved := p.shapes[shape]
-	if !proved {
-		var err error
-		if proof, err = c.proveShape(st); err != nil {
-			return 0, "", err
+	needs := provedNeeds{st.Rule, st.Plan.Needs()}
+	valid := validShape{st.Plan, c.Settings.Meaning, c.Settings.Peers}
+	if p.needs[needs] {
+		if warnings, known := c.server.validShapes.find(valid, st.Started); known {
+			return warnings, "", nil
 		}
-		if len(p.shapes) >= maxProofs {
-			clear(p.shapes)
-		}
-		p.shapes[shape] = proof
 	}
-	return proof.warnings, proof.obstacle, nil
+	proof, isNew, err := c.shapeProof(st.Rule)
+	if isNew && proof.obstacle == "" && needs.needs != (rewrite.Needs{}) {
+		if len(p.needs) >= maxProofs {
+			clear(p.needs)
+		}
+		p.needs[needs] = true
+		c.server.validShapes.add(valid, proof.warnings, st.Started)
+	}
+	return proof.warnings, proof.obstacle, err
+}
+
+func (c *connection) shapeProof(r *session.Rule) (proof shapeProof, isNew bool, err error) {
+	p, shape := &c.proofs, provedShape{r, c.inHand.template}
+	if proof, proved := p.shapes[shape]; proved {
+		return proof, false, nil
+	}
+	if proof, err = c.proveShape(c.inHand); err != nil {
+		return proof, false, err
+	}
+	if len(p.shapes) >= maxProofs {
+		clear(p.shapes)
+	}
+	p.shapes[shape] = proof
+	return proof, true, nil
 }
 
 func (c *connection) tableObstacle(st *statement) (rewrite.Reason, error) {
 	if c.Settings.Obstacle == "" && c.diagnostics.countsUpserts && (st.Update == nil || st.Update.IsUpsert()) {
 		return reasonSession, nil
 	}
-	return c.ruleObstacle(st.Rule)
+	return c.ruleObstacle(provedTable{st.Rule, true})
 }
 
 // TableObstacle is part of session.Conn.
@@ -99,10 +140,27 @@ func (c *connection) TableObstacle(r *session.Rule) (rewrite.Reason, error) {
 	if err := c.ReadSettings(); err != nil {
 		return "", err
 	}
-	return c.ruleObstacle(r)
+	return c.ruleObstacle(provedTable{r, true})
 }
 
-func (c *connection) ruleObstacle(r *session.Rule) (reason rewrite.Reason, err error) {
+// ProveRead is part of session.Conn.
+func (c *connection) ProveRead(r *session.Rule) (rewrite.Reason, error) {
+	st := c.inHand
+	if st.prepared == nil && c.hot.scanned.TrailingComment {
+		return reasonUnread, nil
+	}
+	c.expireProofs(st.Started)
+	if err := c.ReadSettings(); err != nil {
+		return "", err
+	}
+	if obstacle, err := c.ruleObstacle(provedTable{r, false}); obstacle != "" || err != nil {
+		return obstacle, err
+	}
+	proof, _, err := c.shapeProof(r)
+	return proof.obstacle, err
+}
+
+func (c *connection) ruleObstacle(r provedTable) (reason rewrite.Reason, err error) {
 	switch {
 	case c.Settings.Obstacle != "":
 		return c.Settings.Obstacle, nil
@@ -111,7 +169,7 @@ func (c *connection) ruleObstacle(r *session.Rule) (reason rewrite.Reason, err e
 	}
 	p := &c.proofs
 	if p.tables == nil {
-		p.tables, p.shapes = map[*session.Rule]rewrite.Reason{}, map[provedShape]shapeProof{}
+		p.tables, p.shapes, p.needs = map[provedTable]rewrite.Reason{}, map[provedShape]shapeProof{}, map[provedNeeds]bool{}
 	}
 	reason, proved := p.tables[r]
 	if !proved {
@@ -122,12 +180,16 @@ func (c *connection) ruleObstacle(r *session.Rule) (reason rewrite.Reason, err e
 	return reason, err
 }
 
-// proveTable checks that the name means the real table, and that the session is free to lock its rows.
-func (c *connection) proveTable(r *session.Rule) (rewrite.Reason, error) {
+// proveTable checks that the name means the real table, and that the session is free to read or lock its rows.
+func (c *connection) proveTable(proved provedTable) (rewrite.Reason, error) {
+	r, clause := proved.rule, ""
+	if proved.locks {
+		clause = " FOR UPDATE"
+	}
 	// With autocommit off, a transaction that has only set savepoints does not show in the flags.
 	table, wasOpen := sqltext.TableName(r.Rule.Schema, r.Rule.Table), c.Transaction.OnServer() || c.Transaction.Touched && !c.Transaction.Autocommits()
 	// LOCK TABLES never covers this alias. Read-only mode and the session's own global read lock refuse too.
-	_, err := c.Query("SELECT 1 FROM " + table + " AS hotrow_probe LIMIT 0 FOR UPDATE")
+	_, err := c.Query("SELECT 1 FROM " + table + " AS hotrow_probe LIMIT 0" + clause)
 	reason := reasonLocks
 	if session.IsDenied(err) {
 		reason = reasonPrivilege

@@ -32,6 +32,7 @@ func (c *connection) recognise(st *statement) error {
 	}
 	st.Started = time.Now()
 	c.expireProofs(st.Started)
+	c.proofs.updates++
 	if !c.Settings.Current {
 		// Asking costs a round trip, so try what was last known: to forward on a wrong guess is harmless.
 		if c.match(st); plain && st.Rule != nil && (!c.Transaction.Autocommits() || c.tryPass(st)) {

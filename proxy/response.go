@@ -36,11 +36,28 @@ type output struct {
 	bounded bool // what comes beyond maxKeptResponse is dropped
 	kept    []byte
 	retyped []byte
+
+	recording bool // what the client gets, for a statement's OnReply
+	recorded  []byte
+}
+
+func (o *output) toClient(p []byte) (int, error) {
+	if o.recording && len(o.recorded) <= session.MaxRecorded {
+		o.recorded = append(o.recorded, p...)
+	}
+	return o.client.Write(p)
+}
+
+func (st *statement) replied(packets []byte) {
+	if len(packets) > session.MaxRecorded {
+		packets = nil
+	}
+	st.OnReply(packets)
 }
 
 func (o *output) Write(p []byte) (int, error) {
 	if !o.keeping {
-		return o.client.Write(p)
+		return o.toClient(p)
 	}
 	if !o.bounded || len(o.kept) <= maxKeptResponse {
 		o.kept = append(o.kept, p...)
@@ -109,6 +126,7 @@ func (c *connection) relayPacket() error {
 	case x.pretend:
 		x.response.MarkInTransaction(p)
 	}
+	c.out.recording = x.statement != nil && x.statement.OnReply != nil
 	part, err := x.response.Feed(p)
 	if err != nil {
 		return err
@@ -163,7 +181,7 @@ func (c *connection) divert(x *exchange, part wire.Part) error {
 func (o *output) flushRetyped() error {
 	for len(o.retyped) > 0 {
 		size := min(len(o.retyped), 2*retypedChunk)
-		if _, err := o.client.Write(o.retyped[:size]); err != nil {
+		if _, err := o.toClient(o.retyped[:size]); err != nil {
 			return err
 		}
 		o.retyped = o.retyped[size:]
@@ -191,6 +209,10 @@ func (c *connection) endExchange(x *exchange) error {
 		if err := c.out.flushRetyped(); err != nil {
 			return err
 		}
+	}
+	if c.out.recording {
+		x.statement.replied(c.out.recorded)
+		c.out.recording, c.out.recorded = false, nil
 	}
 	if x.afterward != nil {
 		x.afterward(&x.response)

@@ -42,6 +42,8 @@ type Server struct {
 	shapes  rewrite.Cache
 	graph   *catalog.Graph
 
+	validShapes validShapes
+
 	lacksSnapshotIsolation atomic.Bool // the server has no such variable
 
 	starters []session.Starter
@@ -91,7 +93,8 @@ func (s *Server) Ready() bool { return s.ready.Load() }
 func (s *Server) Serve(ctx context.Context) (err error) {
 	defer s.pool.CloseIdle()
 	defer s.graph.Close()
-	env := session.Env{Config: s.config, Pool: s.pool, Graph: s.graph, Metrics: s.metrics, Log: s.log, Drain: s.Drain}
+	defer s.batcher.Pins().Close()
+	env := session.Env{Config: s.config, Pool: s.pool, Graph: s.graph, Pins: s.batcher.Pins(), Metrics: s.metrics, Log: s.log, Drain: s.Drain}
 	env.Manages = func(reach *catalog.Reach) bool {
 		return slices.ContainsFunc(s.modes, func(mode session.Mode) bool { return mode.Manages(reach) })
 	}

@@ -2,6 +2,7 @@ package rewrite
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,13 +20,14 @@ const (
 
 // Batch works out what a group of updates does when run one after another.
 //
-// Add every update to its Lookup, run each Lookup's LockSQL and Load the result, only then Decide
-// the updates in order, and run WriteSQL, all in one transaction. Latecomers may Join before Decide.
+// Add every update to its Lookup, run and load the Lockings, only then Decide the updates
+// in order, and run WriteSQL, all in one transaction. Latecomers may Join before Decide.
 type Batch struct {
 	table   *schema.Table
 	zone    string
 	lookups []*Lookup
 	rows    []*row
+	found   map[string]*row // by identity
 
 	probes  []int // the chunk that Step.probes are cut from
 	scratch []byte
@@ -39,7 +41,7 @@ func (b *Batch) Zone() string { return b.zone }
 
 // Lookup is the updates that find their row by the same key text.
 type Lookup struct {
-	where   string
+	rowKey
 	columns []*schema.Column // the numbers to read
 	probes  []string
 	planned *Plan // the last plan whose columns were added
@@ -50,9 +52,8 @@ type Lookup struct {
 
 // row is a locked row as the updates decided so far have left it.
 type row struct {
-	identity string
-	first    *Update // whose key finds the row
-	where    string
+	rowKey
+	first *Update // whose key finds the row
 
 	before, after []number // by column position
 	stores        []store  // likewise
@@ -79,7 +80,7 @@ type Step struct {
 
 // Lookup starts the updates of one key, given as Update.Where has it.
 func (b *Batch) Lookup(where string) *Lookup {
-	l := &Lookup{where: where}
+	l := &Lookup{rowKey: rowKey{where: where}}
 	b.lookups = append(b.lookups, l)
 	return l
 }
@@ -97,7 +98,7 @@ func (b *Batch) Add(l *Lookup, u *Update) (Step, bool) {
 		b.zone = u.zone
 	}
 	if l.planned != p {
-		l.planned = p
+		l.planned, l.index = p, p.keyIndex
 		for _, column := range p.reads {
 			if !slices.Contains(l.columns, column) {
 				l.columns = append(l.columns, column)
@@ -159,11 +160,11 @@ func (l *Lookup) probe(sql []byte) int {
 
 // LockSQL locks the row of l and reads what its updates need.
 func (b *Batch) LockSQL(l *Lookup) string {
-	var list []string
-	for _, column := range slices.Concat(l.columns, b.identity()) {
-		list = append(list, column.Quoted)
-	}
-	return "SELECT " + strings.Join(append(list, l.probes...), ",") + " FROM " + b.table.Quoted + " WHERE " + l.where + " FOR UPDATE"
+	return "SELECT " + b.selectList(l) + " FROM " + b.table.Quoted + " WHERE " + l.where + " FOR UPDATE"
+}
+
+func (b *Batch) selectList(l *Lookup) string {
+	return strings.Join(append([]string{quotedList(slices.Concat(l.columns, b.identity()))}, l.probes...), ",")
 }
 
 // identity returns columns that tell any two rows apart that a key can find.
@@ -178,7 +179,7 @@ func (b *Batch) identity() []*schema.Column {
 func (b *Batch) Load(l *Lookup, cells [][]byte) error {
 	numbers, rest := cells[:len(l.columns)], cells[len(l.columns):]
 	keyCells, answers := rest[:len(rest)-len(l.probes)], rest[len(rest)-len(l.probes):]
-	l.row = b.row(fmt.Sprintf("%q", keyCells), l.where)
+	l.row = b.row(keyCells, l.rowKey)
 	for i, column := range l.columns {
 		n := columnNumber(column, decimal.Zero)
 		if n.null = numbers[i] == nil; !n.null {
@@ -195,13 +196,18 @@ func (b *Batch) Load(l *Lookup, cells [][]byte) error {
 	return nil
 }
 
-func (b *Batch) row(identity, where string) *row {
-	if i := slices.IndexFunc(b.rows, func(r *row) bool { return r.identity == identity }); i >= 0 {
-		return b.rows[i]
+func (b *Batch) row(keyCells [][]byte, key rowKey) *row {
+	b.scratch = b.scratch[:0]
+	for _, cell := range keyCells {
+		b.scratch = append(binary.AppendUvarint(b.scratch, uint64(len(cell))), cell...)
 	}
-	r := newRow(b.table)
-	r.identity, r.where = identity, where
-	b.rows = append(b.rows, r)
+	r := b.found[string(b.scratch)]
+	if r == nil {
+		if r = newRow(b.table); b.rows == nil {
+			b.found = map[string]*row{}
+		}
+		r.rowKey, b.rows, b.found[string(b.scratch)] = key, append(b.rows, r), r
+	}
 	return r
 }
 

@@ -123,7 +123,7 @@ func (f *Forecast) IsReading(sql string) bool { return f.batch.LockSQL(f.lookup)
 // Load takes the result of ReadSQL. The row is expected to move again as it did since the last.
 func (f *Forecast) Load(rows [][][]byte) error {
 	l, last, moving := f.lookup, f.lookup.row, f.movement().swings
-	f.batch.rows, l.row, l.answers, f.loaded = nil, nil, nil, len(l.columns)+len(l.probes)
+	f.batch.rows, f.batch.found, l.row, l.answers, f.loaded = nil, nil, nil, nil, len(l.columns)+len(l.probes)
 	f.ending, f.trend = movement{}, make([]swing, len(moving))
 	if len(rows) == 0 {
 		return nil

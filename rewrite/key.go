@@ -49,11 +49,7 @@ func IdentityOf(table *schema.Table, cells [][]byte) string {
 // UPDATE, DELETE or upsert can use. It returns "" if the statement may use others.
 // The caller has seen that the statement names the table.
 func (t *Template) Row(table *schema.Table, values []value.Value, settings *Settings) string {
-	c := compiler{Plan: &Plan{table: table}, tree: t.parsed()}
-	if c.findRow(strings.Count(strings.ToUpper(t.Shape), "SELECT")); c.key == nil || isZoned(c.key) {
-		return ""
-	}
-	return string(appendKey(nil, c.key, values, settings.Repertoire))
+	return t.OnlyRow(table, values, settings).Where
 }
 
 // findRow counts on the number of SELECTs in the text to rule out subqueries.

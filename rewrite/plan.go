@@ -19,6 +19,7 @@ type Plan struct {
 	// reason keeps the shape from merging. It may still have a key, and so a row to queue on.
 	reason     Reason
 	key        []columnValue
+	keyIndex   int             // in the table's Keys
 	listedKeys map[string]bool // the rule's keys as Update.Where has them; nil means any key
 
 	guards     []*condition // decided here, against the row's numbers
@@ -33,6 +34,8 @@ type Plan struct {
 	reads      []*schema.Column // the numbers that a decision needs
 	insertID   *schema.Column
 	grouping   Grouping
+	point      *PointRead
+	needs      Needs
 
 	deprecations int  // uses of VALUES(), each of which MySQL warns of
 	zoned        bool // the session's time zone matters

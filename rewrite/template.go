@@ -63,7 +63,8 @@ type Template struct {
 	latest atomic.Pointer[Plan]
 
 	mu    sync.Mutex
-	tree  *tree            // parsed on first use
+	tree  *tree // parsed on first use
+	needs Needs
 	plans map[string]*Plan // by the quoted table, so that a reload leaves no old rule behind
 }
 
@@ -81,7 +82,10 @@ func (t *Template) Plan(rule *rules.Rule, table *schema.Table) *Plan {
 	p := t.plans[table.Quoted]
 	if p == nil || p.rule != rule || p.table != table {
 		p = compile(tree, rule, table)
-		p.grouping = compileGrouping(tree, table, p.key != nil)
+		if p.grouping = compileGrouping(tree, table, p.key != nil); p.reason == "" {
+			p.needs = t.needs
+		}
+		p.point = compilePointRead(tree, rule, table)
 		t.plans[table.Quoted] = p
 	}
 	t.latest.Store(p)
@@ -93,6 +97,7 @@ func (t *Template) parsed() *tree {
 	defer t.mu.Unlock()
 	if t.tree == nil {
 		t.tree = parse(t.Shape)
+		t.needs = needsOf(t.tree) // before others see the tree, since a walk writes to it
 	}
 	return t.tree
 }

@@ -95,7 +95,7 @@ func (c *compiler) comparison(node ast.ExprNode) (columnValue, opcode.Op) {
 
 // findKey takes the first unique key that the pairs cover, and returns the indexes of those it used.
 func (c *compiler) findKey(pairs []columnValue) []int {
-	for _, key := range c.table.Keys {
+	for index, key := range c.table.Keys {
 		var used []int
 		for _, column := range key {
 			used = append(used, slices.IndexFunc(pairs, func(p columnValue) bool { return p.column == column && p.clock == "" }))
@@ -105,6 +105,7 @@ func (c *compiler) findKey(pairs []columnValue) []int {
 				c.key = append(c.key, pairs[i])
 				c.zoned = c.zoned || pairs[i].column.Class == schema.Timestamp
 			}
+			c.keyIndex = index
 			return used
 		}
 	}

@@ -15,15 +15,19 @@ import (
 func (b *Batch) WriteSQL() []string {
 	var statements []string
 	var together []*row
+	var updates []sharedUpdate
 	for _, r := range b.rows {
 		if !r.changed {
 			continue
 		}
 		if b.upsertEqualsUpdate(r) {
 			together = append(together, r)
-		} else if sql := b.updateSQL(r); sql != "" {
-			statements = append(statements, sql)
+		} else if assignments := b.assignments(r); assignments != "" {
+			updates = share(updates, r.rowKey, assignments)
 		}
+	}
+	for _, u := range updates {
+		statements = append(statements, b.updateSQL(u))
 	}
 	if len(together) > 0 {
 		statements = append(statements, b.upsertSQL(together))
@@ -40,7 +44,31 @@ func (r *row) delta(column *schema.Column) (decimal.Decimal, bool) {
 	return after.Sub(before.Decimal), before.null || !after.Equal(before.Decimal)
 }
 
-func (b *Batch) updateSQL(r *row) string {
+// sharedUpdate is rows that change alike, and are found by the same key.
+type sharedUpdate struct {
+	assignments string
+	index       int
+	wheres      []string
+}
+
+func share(updates []sharedUpdate, key rowKey, assignments string) []sharedUpdate {
+	for i, u := range updates {
+		if u.assignments == assignments && u.index == key.index && len(u.wheres) < maxRowsPerStatement {
+			updates[i].wheres = append(u.wheres, key.where)
+			return updates
+		}
+	}
+	return append(updates, sharedUpdate{assignments, key.index, []string{key.where}})
+}
+
+func (b *Batch) updateSQL(u sharedUpdate) string {
+	if len(u.wheres) == 1 {
+		return "UPDATE " + b.table.Quoted + " SET " + u.assignments + " WHERE " + u.wheres[0]
+	}
+	return "UPDATE " + b.byIndex(u.index) + " SET " + u.assignments + " WHERE " + b.anyOf(u.index, u.wheres)
+}
+
+func (b *Batch) assignments(r *row) string {
 	var assignments []string
 	for _, column := range b.table.Columns {
 		var sql string
@@ -62,10 +90,7 @@ func (b *Batch) updateSQL(r *row) string {
 		}
 		assignments = append(assignments, column.Quoted+"="+sql)
 	}
-	if len(assignments) == 0 {
-		return ""
-	}
-	return "UPDATE " + b.table.Quoted + " SET " + strings.Join(assignments, ",") + " WHERE " + r.where
+	return strings.Join(assignments, ",")
 }
 
 // upsertEqualsUpdate reports whether inserting the row's deltas is valid, collides with

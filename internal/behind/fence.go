@@ -62,7 +62,7 @@ func (h *handler) fenceRows(t *table, identities []string) error {
 func (h *handler) awaiter(t *table) awaiter {
 	return func(ready <-chan struct{}) error {
 		if state := t.readState(everything); state.readOnly && state.definition != nil {
-			if err := h.ReadOnlyError(state.definition, state.counter); err != nil {
+			if err := h.ReadOnlyError(state.definition, state.rule.Columns[0]); err != nil {
 				return err
 			}
 		}

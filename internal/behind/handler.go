@@ -56,6 +56,9 @@ func (h *handler) Before() (bool, error) {
 			return taken, err
 		}
 	}
+	if done, err := h.amendRead(); done || err != nil {
+		return done, err
+	}
 	err := h.order()
 	if errors.Is(err, errSnapshotTooOld) {
 		return false, h.Restart(err)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/hotrow/hotrow/internal/backend"
 	"github.com/hotrow/hotrow/internal/catalog"
+	"github.com/hotrow/hotrow/internal/rules"
 	"github.com/hotrow/hotrow/internal/schema"
 	"github.com/hotrow/hotrow/internal/session"
 	"github.com/hotrow/hotrow/rewrite"
@@ -110,14 +111,14 @@ type readState struct {
 	readOnly           bool          // the server is, so flushes do not get through
 	definition         *schema.Table // nil if the table has changed since its pending rows were named
 	written            rewrite.ColumnSet
-	counter            string // any of the rule's
+	rule               *rules.Rule
 }
 
 func (t *table) readState(v view) readState {
 	t.store.mu.Lock()
 	state := readState{
 		owes: !t.entry.Rule.StaleReads && len(t.owing(v, 1)) > 0, definition: t.definition, written: t.adds | t.sets,
-		counter: t.entry.Rule.Columns[0], readOnly: errors.Is(t.obstacle, backend.ErrReadOnly),
+		rule: t.entry.Rule, readOnly: errors.Is(t.obstacle, backend.ErrReadOnly),
 	}
 	flushesFirstUntil, entry := t.flushesFirstUntil, t.entry
 	t.store.mu.Unlock()

@@ -24,9 +24,10 @@ type Load struct {
 	Statements int // in one operation
 
 	rows    int
-	stock   int64 // each row's first value
-	sells   bool  // operations subtract
-	orders  bool  // each unit also inserts a row in orders
+	skew    float64 // 0 means zipfSkew
+	stock   int64   // each row's first value
+	sells   bool    // operations subtract
+	orders  bool    // each unit also inserts a row in orders
 	operate func(*loadClient) (units int64, err error)
 }
 
@@ -40,10 +41,12 @@ var Loads = []*Load{
 		rows: 16, operate: incrementAny},
 	{Name: "zipf", About: "n = n + 1 on 10,000 rows with Zipf skew 1.1", Statements: 1, rows: 10_000, operate: incrementSkewed},
 	{Name: "zipf-100k", About: "n = n + 1 on 100,000 rows with Zipf skew 1.1", Statements: 1, rows: 100_000, operate: incrementSkewed},
+	{Name: "zipf-steep", About: "n = n + 1 on 100,000 rows with Zipf skew 1.5", Statements: 1, rows: 100_000, skew: 1.5, operate: incrementSkewed},
 	{Name: "cold", About: "n = n + 1 on 100,000 rows, uniformly", Statements: 1, rows: 100_000, operate: incrementAny},
 	{Name: "shapes-10", About: "n = n + 1 on one row, written in 10 ways", Statements: 1, rows: 1, operate: shapes(10)},
 	{Name: "shapes-100", About: "n = n + 1 on one row, written in 100 ways", Statements: 1, rows: 1, operate: shapes(100)},
 	{Name: "reads", About: "point reads of 10,000 rows", Statements: 1, rows: 10_000, operate: readAny},
+	{Name: "hot-reads", About: "point reads of one row", Statements: 1, rows: 1, operate: readAny},
 	{Name: "mixed", About: "half increments and half reads of one row", Statements: 1, rows: 1, operate: readOrIncrement},
 	{Name: "transactions", About: "BEGIN, the sale, COMMIT", Statements: 3,
 		rows: 1, stock: ampleStock, sells: true, operate: always("BEGIN", sell, "COMMIT")},

@@ -26,6 +26,7 @@ var Modes = []Mode{
 	{"transactions", "transactions: merge"},
 	{"buckets", "buckets: 64"},
 	{"group", "transactions: group"},
+	{"cached", "reads: cached"},
 }
 
 // FindMode returns the mode with that name.

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -109,7 +110,7 @@ func (l *Load) Clients(ctx context.Context, target Target) func() (Client, error
 		}
 		seed++
 		random := rand.New(rand.NewPCG(seed, 0))
-		return &loadClient{session, l, random, rand.NewZipf(random, zipfSkew, 1, uint64(l.rows-1))}, nil
+		return &loadClient{session, l, random, rand.NewZipf(random, cmp.Or(l.skew, zipfSkew), 1, uint64(l.rows-1))}, nil
 	}
 }
 

@@ -45,6 +45,9 @@ func Start(_ context.Context, env session.Env) (session.Mode, error) {
 	m := &mode{
 		queues: queues{limits: env.Config.Limits, byKey: map[key]*queue{}}, log: env.Log, close: pool.CloseIdle,
 		isCurrent: func(table *schema.Table, server string) (current bool) {
+			if env.Pins.Want(table); env.Pins.Confirm(table, server) {
+				return true
+			}
 			err := pool.Do(func(conn *backend.Conn) error {
 				results, err := conn.Run(table.CheckSQL()...)
 				if current = err == nil && table.IsCurrent(conn, results) && conn.Server == server; conn.Server != server {

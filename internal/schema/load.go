@@ -121,7 +121,7 @@ func (t *Table) loadDetails(conn *backend.Conn) error {
 		"SELECT 1 FROM information_schema.TABLES"+where+" AND ENGINE='InnoDB' AND TABLE_TYPE='BASE TABLE'",
 		"SELECT COLUMN_NAME, DATA_TYPE, COLUMN_TYPE, IS_NULLABLE, COLUMN_DEFAULT, EXTRA, GENERATION_EXPRESSION,"+
 			"NUMERIC_PRECISION, COALESCE(NUMERIC_SCALE, DATETIME_PRECISION), CHARACTER_MAXIMUM_LENGTH,"+
-			"CHARACTER_OCTET_LENGTH, CHARACTER_SET_NAME FROM information_schema.COLUMNS"+where+" ORDER BY ORDINAL_POSITION",
+			"CHARACTER_OCTET_LENGTH, CHARACTER_SET_NAME, COLLATION_NAME FROM information_schema.COLUMNS"+where+" ORDER BY ORDINAL_POSITION",
 		"SHOW INDEX FROM "+t.Quoted,
 		"SELECT COLUMN_NAME FROM information_schema.KEY_COLUMN_USAGE"+where+" AND REFERENCED_TABLE_NAME IS NOT NULL",
 		"SELECT REFERENCED_COLUMN_NAME FROM information_schema.KEY_COLUMN_USAGE WHERE TABLE_SCHEMA="+schema+
@@ -192,7 +192,7 @@ func (t *Table) readIndexes(result backend.Result) {
 	t.UniqueIndexes = len(indexes)
 	for _, index := range indexes {
 		if !index.unusable {
-			t.Keys = append(t.Keys, index.columns)
+			t.Keys, t.KeyNames = append(t.Keys, index.columns), append(t.KeyNames, sqltext.Name(index.name))
 		}
 	}
 }

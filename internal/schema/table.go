@@ -62,6 +62,7 @@ type Column struct {
 	Characters int             // the longest text
 	Bytes      int             // the longest text or binary string
 	Repertoire Repertoire
+	Collation  string
 
 	// Attributes are its line of SHOW CREATE TABLE after the type, with any default or generating expression.
 	Attributes string
@@ -98,6 +99,7 @@ type Table struct {
 	Columns      []*Column
 	// Keys are the unique keys that find one row by equality, the primary key first.
 	Keys          [][]*Column
+	KeyNames      []string // of their indexes, quoted
 	UniqueIndexes int      // usable or not
 	Checks        []string // the expressions of CHECK constraints
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/hotrow/hotrow/internal/backend"
 	"github.com/hotrow/hotrow/internal/catalog"
+	"github.com/hotrow/hotrow/internal/rules"
 	"github.com/hotrow/hotrow/internal/schema"
 	"github.com/hotrow/hotrow/internal/sqltext"
 	"github.com/hotrow/hotrow/internal/value"
@@ -42,6 +43,8 @@ type Conn interface {
 	Obstacle() (rewrite.Reason, error)
 	// Prove is Obstacle for any statement with a Plan. It also counts the warnings that come of the text alone.
 	Prove() (warnings int, obstacle rewrite.Reason, err error)
+	// ProveRead is Prove for a SELECT of a rule's table, after Values.
+	ProveRead(*Rule) (obstacle rewrite.Reason, err error)
 	// TableObstacle is the part of Obstacle that holds for any statement on a rule's table.
 	TableObstacle(*Rule) (rewrite.Reason, error)
 	// FlushModes calls every Handler's Flush.
@@ -53,6 +56,8 @@ type Conn interface {
 	AnswerOK(wire.OK) error
 	// Relay gives the statement the whole reply that it had on another connection.
 	Relay(*wire.Transcript) error
+	// Replay gives a SELECT a reply with no warnings that another had earlier. It does not change the reply.
+	Replay(*wire.Transcript) error
 	// AnswerBoundary does so for BEGIN, COMMIT or ROLLBACK.
 	AnswerBoundary() error
 	// Defer keeps the Update, to be run after it has been answered. A connection has one at a time.
@@ -117,6 +122,31 @@ func (c Client) Row(table *schema.Table) string {
 		return ""
 	}
 	return template.Row(table, values, &c.Statement.ParsedUnder.Settings)
+}
+
+// IsOnly reports whether the statement surely names a table, and can get at nothing else.
+func (s *State) IsOnly(reach *catalog.Reach, schema, table string) bool {
+	if len(reach.Uses) != 1 || reach.Uses[0].Routine || reach.Broken || reach.Loose || reach.Anything || reach.Unseen || !s.Settings.Current {
+		return false
+	}
+	use := reach.Uses[0]
+	return s.Settings.FoldCase && reach.Names(reach.Schema, schema, table) == 1 ||
+		string(use.Name) == table && (use.Schema == nil && reach.Schema == schema || string(use.Schema) == schema)
+}
+
+// PointRead returns nil unless the statement, which IsOnly of the table, is a point read of one of the rule's rows.
+func (c Client) PointRead(rule *rules.Rule, table *schema.Table) (*rewrite.PointRead, rewrite.Row) {
+	st := c.Statement
+	template, values := c.Values()
+	if template == nil || st.Guessed || st.ParsedUnder.Meaning != c.Settings.Meaning || !c.Settings.AreUnderstood() {
+		return nil, rewrite.Row{}
+	}
+	if read := template.PointRead(rule, table); read != nil {
+		if row, ok := read.Row(values, &c.Settings.Settings); ok {
+			return read, row
+		}
+	}
+	return nil, rewrite.Row{}
 }
 
 // Isolation is the level of the statement's transaction.

@@ -19,6 +19,7 @@ type Env struct {
 	Config  *rules.Config // as at start-up
 	Pool    *backend.Pool
 	Graph   *catalog.Graph
+	Pins    *catalog.Pins
 	Metrics *metrics.Metrics
 	Log     *slog.Logger
 	// These ask every mode.

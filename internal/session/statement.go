@@ -36,9 +36,16 @@ type Statement struct {
 	// Rewritten is forwarded in its place, with the same placeholders. The client gets the original's columns and types.
 	Rewritten []byte
 
+	// OnReply, if a mode sets it, gets the packets that the client got, after Ended. They are nil beyond MaxRecorded.
+	// Like Ended, it must neither wait nor use the Conn.
+	OnReply func(packets []byte)
+
 	Outcome Outcome
 	GTID    string // on MariaDB, of another connection's commit that held it
 }
+
+// MaxRecorded is the size of the largest reply that OnReply gets.
+const MaxRecorded = 64 << 10
 
 // Outcome is the label under which a statement is counted.
 type Outcome string

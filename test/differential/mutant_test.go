@@ -40,7 +40,7 @@ var mutants = []mutant{
 		"Batches", wrongRows,
 	},
 	{
-		"row is read without its lock", "batcher/flush.go", "statements = append(statements, sql)",
+		"row is read without its lock", "batcher/lock.go", "statements = append(statements, sql)",
 		`statements = append(statements, strings.Split(sql, " FOR UPDATE")[0])`,
 		"Linearizable/^commit$", wrongHistory,
 	},

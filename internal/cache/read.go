@@ -1,0 +1,126 @@
+package cache
+
+import (
+	"encoding/binary"
+	"errors"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/hotrow/hotrow/internal/schema"
+	"github.com/hotrow/hotrow/internal/session"
+	"github.com/hotrow/hotrow/internal/sqltext"
+	"github.com/hotrow/hotrow/internal/wire"
+	"github.com/hotrow/hotrow/rewrite"
+)
+
+const outcomeCached session.Outcome = "cached"
+
+// Why a read goes to the server.
+const (
+	reasonRefill    rewrite.Reason = "refill"
+	reasonStatement rewrite.Reason = "statement"
+	reasonSession   rewrite.Reason = "session"
+	reasonFull      rewrite.Reason = "full"
+	reasonGaveUp    rewrite.Reason = "gave_up"
+)
+
+// maxWaits is the refills that a read waits for. The first may have begun too early, and after the second, refills bring nothing.
+const maxWaits = 2
+
+// read answers an autocommit SELECT of a rule's table, or makes it a refill, or leaves it alone.
+func (h *handler) read(r *session.Rule, table *schema.Table) (bool, error) {
+	st := h.Statement
+	read, row := h.PointRead(r.Rule, table)
+	if read == nil || st.Cursor {
+		return h.miss(r, reasonStatement)
+	}
+	st.Started = time.Now()
+	obstacle, err := h.ProveRead(r)
+	switch {
+	case err != nil:
+		return false, err
+	case obstacle != "":
+		return h.miss(r, obstacle)
+	case h.Settings.Isolation == session.ReadUncommitted, st.Prepared && h.Capabilities&wire.CacheMetadata != 0, !h.Transaction.Autocommits():
+		return h.miss(r, reasonSession)
+	}
+	h.touches.settle()
+	h.key = h.appendKey(h.key[:0])
+	return h.find(r, row.Mark())
+}
+
+func (h *handler) find(r *session.Rule, row rewrite.RowMark) (bool, error) {
+	st := h.Statement
+	earliest := func(serial uint64) time.Time {
+		return h.touches.earliest(r, row, serial, st.Started.Add(-r.Rule.ReadCache))
+	}
+	for waits := 0; ; waits++ {
+		switch found := h.mode.store.find(r, h.key, earliest); {
+		case found.reply != nil:
+			h.touches.add(touch{rule: r, row: row, source: found.serial, at: found.reply.ended})
+			st.Rule, st.Outcome = r, outcomeCached
+			return true, h.Replay(found.reply.Transcript)
+		case found.fill != nil:
+			h.touches.add(touch{rule: r, row: row, source: found.serial})
+			h.refill(found.fill)
+			return h.miss(r, reasonRefill)
+		case found.filling == nil:
+			return h.miss(r, reasonFull)
+		case waits == maxWaits:
+			return h.miss(r, reasonGaveUp)
+		default:
+			if err := h.Wait(found.filling); errors.Is(err, session.ErrLockTimeout) { // a read has no such timeout
+				return h.miss(r, reasonGaveUp)
+			} else if err != nil {
+				return false, err
+			}
+		}
+	}
+}
+
+func (h *handler) miss(r *session.Rule, reason rewrite.Reason) (bool, error) {
+	h.mode.misses.WithLabelValues(r.Rule.Name(), string(reason)).Inc()
+	return false, nil
+}
+
+// appendKey leaves out comments around the statement, which often name a request. One inside may be part of a column's name.
+func (h *handler) appendKey(dst []byte) []byte {
+	st := h.Statement
+	dst = append(append(dst, h.Settings.Meaning[:]...), h.Settings.Peers[:]...)
+	dst = binary.LittleEndian.AppendUint64(dst, uint64(h.Capabilities))
+	l := sqltext.NewLexer(st.SQL, st.ParsedUnder.Syntax)
+	first := l.Next()
+	start, end := l.Offset()-len(first.Text), l.Offset()
+	for l.Next().Kind != sqltext.End {
+		end = l.Offset()
+	}
+	if dst = append(binary.AppendUvarint(dst, uint64(end-start)), st.SQL[start:end]...); st.Prepared {
+		const afterStatementID = 5
+		dst = append(dst, h.Command().Payload[afterStatementID:]...)
+	}
+	return dst
+}
+
+func (h *handler) refill(e *entry) {
+	began, command := time.Now(), mysql.COM_QUERY
+	if h.filling = e; h.Statement.Prepared {
+		command = mysql.COM_STMT_EXECUTE
+	}
+	h.Statement.OnReply = func(packets []byte) {
+		const ofOneSession = mysql.SERVER_SESSION_STATE_CHANGED | mysql.SERVER_STATUS_METADATA_CHANGED | mysql.SERVER_STATUS_IN_TRANS
+		t, err := wire.ParseTranscript(command, h.Capabilities, packets)
+		if err != nil || t.ErrorCode != 0 || t.Warnings || t.MultiResult || !t.HasRows || t.Status&ofOneSession != 0 {
+			h.endRefill(nil)
+		} else {
+			h.endRefill(&reply{t, began, time.Now()})
+		}
+	}
+}
+
+func (h *handler) endRefill(r *reply) {
+	if h.filling != nil {
+		h.mode.store.finish(h.filling, r)
+		h.filling = nil
+	}
+}
