@@ -24,17 +24,13 @@ func (f *flush) lock(conn *backend.Conn) error {
 		}
 		statements = append(statements, sql)
 	}
-	statements = append(statements, backend.ReadOnlySQL)
 	checks := len(statements)
 	if !f.lane.batcher.pins.Has(f.table) {
-		statements = append(statements, f.table.CheckSQL()...)
+		statements = append(statements, f.checkSQL()...)
 	}
 	results, err := conn.Run(statements...)
-	if err == nil {
-		err = conn.CheckWritable(results[checks-1])
-	}
 	if err == nil && len(lockings) > 0 {
-		err = f.checkTable(conn, results[checks:])
+		err = f.check(conn, results[checks:])
 	}
 	if err != nil {
 		return err
@@ -42,17 +38,24 @@ func (f *flush) lock(conn *backend.Conn) error {
 	return f.load(lockings, results[first:])
 }
 
-// checkTable takes the results of CheckSQL, or none if a pin was to stand in for them.
-func (f *flush) checkTable(conn *backend.Conn, results []backend.Result) (err error) {
+func (f *flush) checkSQL() []string {
+	return append([]string{backend.ReadOnlySQL}, f.table.CheckSQL()...)
+}
+
+// check takes the results of checkSQL, or none if a pin was to stand in for them.
+func (f *flush) check(conn *backend.Conn, results []backend.Result) (err error) {
 	if len(results) == 0 {
 		if f.lane.batcher.pins.Confirm(f.table, conn.Server) {
 			return nil
 		}
-		if results, err = conn.Run(f.table.CheckSQL()...); err != nil {
+		if results, err = conn.Run(f.checkSQL()...); err != nil {
 			return err
 		}
 	}
-	if !f.table.IsCurrent(conn, results) {
+	if err := conn.CheckWritable(results[0]); err != nil {
+		return err
+	}
+	if !f.table.IsCurrent(conn, results[1:]) {
 		return errSchemaChanged
 	}
 	return nil

@@ -91,8 +91,8 @@ func (all *Pins) standing(table *schema.Table) *pin {
 // Has reports whether Confirm is likely to succeed.
 func (all *Pins) Has(table *schema.Table) bool { return all.standing(table) != nil }
 
-// Confirm reports whether a server surely has a table as it was loaded. The caller must hold the table's
-// metadata lock already: a pin that answers afterwards leaves no moment in which neither had it.
+// Confirm reports whether a server is writable and surely has a table as it was loaded. The caller must hold the
+// table's metadata lock already: a pin that answers afterwards leaves no moment in which neither had it.
 func (all *Pins) Confirm(table *schema.Table, server string) bool {
 	p := all.standing(table)
 	if p == nil {
@@ -107,6 +107,9 @@ func (all *Pins) Confirm(table *schema.Table, server string) bool {
 		p.conn.Retire() // it may be the one that still reaches the old server
 		return false
 	}
-	_, err := p.conn.Run("DO 0")
-	return err == nil && p.conn.InTransaction()
+	results, err := p.conn.Run(backend.ReadOnlySQL)
+	if err != nil {
+		p.conn.Discard() // an error may have ended its transaction
+	}
+	return err == nil && p.conn.CheckWritable(results[0]) == nil
 }

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"math"
 	"path/filepath"
 	"regexp"
@@ -120,7 +121,7 @@ func (d *decoder) rules(parent field) (rules []Rule) {
 }
 
 func (d *decoder) rule(item field) Rule {
-	r := Rule{Ack: AckCommit, Flush: Flush{MaxDelta: 10000, MaxRows: 32}, At: d.at(item)}
+	r := Rule{Ack: AckCommit, Flush: Flush{MaxDelta: 10000}, At: d.at(item)}
 	problems, hasInterval, buckets := len(d.problems), false, item
 	transactions, group, groupField := "forward", Group{MaxSize: 64, MaxWait: time.Second}, (*field)(nil)
 	reads, readCache, cacheField := "exact", defaultReadCache, (*field)(nil)
@@ -158,6 +159,10 @@ func (d *decoder) rule(item field) Rule {
 	if r.Ack != AckCommit && !hasInterval {
 		r.Flush.Interval = backgroundInterval
 	}
+	if r.Ack != AckCommit { // whose flushes take a statement for each row
+		r.Flush.MaxRows = cmp.Or(r.Flush.MaxRows, 32)
+	}
+	r.Flush.MaxRows = cmp.Or(r.Flush.MaxRows, 128)
 	switch {
 	case len(d.problems) > problems:
 	case r.Table == "":

@@ -165,10 +165,10 @@ func (h heat) usage(e entrant) (server, own usage, err error) {
 	return server, own, err
 }
 
-// A row is split only once hotrow has seen it contended, which takes longer than filling a queue.
+// A new process splits a row only once it has seen it contended and has given other instances time to object.
 func (h heat) warmup(duration time.Duration) time.Duration {
 	if h.load.Name == "orders" {
-		return duration * 3 / 4
+		return 3 * time.Second
 	}
 	return duration / 4
 }
