@@ -1,6 +1,7 @@
 package batcher
 
 import (
+	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
@@ -204,4 +205,41 @@ func TestPanicInAFlushEndsOnlyItsOwnStatements(t *testing.T) {
 	f.expect(f.submit(takeFromFirst, true), Outcome{Turn: Unknown})
 	f.expect(f.submit(takeFromSecond, true), sold)
 	f.expectStock("5,3")
+}
+
+func TestIdleRowsJoinBatchesOnlyInACrowd(t *testing.T) {
+	f := newFixture(t, roomy)
+	update := f.ticket(takeFromFirst).Update
+	var passing []*Ticket
+	for id := range crowdSize {
+		harness.Equal(t, "gathers", f.lane.Gathers(update, time.Now()), false)
+		passing = append(passing, f.occupy(fmt.Sprint("UPDATE sku SET stock = stock + 1 WHERE id = ", 10+id)))
+	}
+	harness.Equal(t, "gathers in a crowd", f.lane.Gathers(update, time.Now()), true)
+	passing[0].Finish(false)
+	harness.Equal(t, "gathers when it has thinned", f.lane.Gathers(update, time.Now()), false)
+}
+
+func TestBatchLingersForTheClientsOfTheLastAndNeverForALoneOne(t *testing.T) {
+	f := newFixture(t, roomy)
+	const add = "UPDATE sku SET stock = stock + 1 WHERE id = 1"
+	afterSlowCommit := func(answered int) {
+		f.lane.mu.Lock()
+		defer f.lane.mu.Unlock()
+		f.lane.noteBatch(1, answered, answered > 1, time.Hour)
+	}
+	afterSlowCommit(1)
+	f.expect(f.submit(add, true), sold)
+
+	afterSlowCommit(2)
+	first := f.submit(add, true)
+	harness.Eventually(t, "lingering", func() bool {
+		f.lane.mu.Lock()
+		defer f.lane.mu.Unlock()
+		return f.lane.back != nil
+	})
+	second := f.submit(add, true)
+	f.expect(first, sold)
+	f.expect(second, sold)
+	f.expectStock("8,5")
 }

@@ -26,7 +26,7 @@ const (
 type Outcome struct {
 	Turn    Turn
 	Verdict rewrite.Verdict
-	GTID    string // of the batch, on MariaDB
+	GTID    string // of the batch, if the server gives them
 }
 
 // Ticket is one statement's place in its row's queue. It can be used again after its Outcome,

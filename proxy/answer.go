@@ -103,6 +103,13 @@ func (c *connection) answerOK(st *statement, ok wire.OK, trailingComment bool) e
 	if ok.Status = ok.Status&statementStatus | c.Transaction.Status&lastingStatus; c.Transaction.Unsent {
 		ok.Status |= mysql.SERVER_STATUS_IN_TRANS
 	}
+	switch {
+	case !c.Settings.TracksGTID, ok.Status&mysql.SERVER_STATUS_IN_TRANS != 0, st.Verb != sqltext.Commit && st.Verb != sqltext.SetAutocommit && !ok.Changed():
+	case c.MariaDB:
+		ok.LastGTID = st.GTID
+	default:
+		ok.GTID = st.GTID
+	}
 	c.answer = c.answer[:0]
 	seq := byte(1)
 	if trailingComment {

@@ -54,6 +54,7 @@ func (d *deferred) Merge() (rewrite.Verdict, bool, error) {
 		commit.passing, st.passing, st.Reason = st.passing, nil, cmp.Or(st.Reason, session.ReasonUncontended)
 		return rewrite.Verdict{}, false, nil
 	}
+	commit.GTID = st.GTID
 	c.ended(st, 0)
 	return outcome.Verdict, err == nil, err
 }

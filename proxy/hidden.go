@@ -66,7 +66,7 @@ func (c *connection) exchangeHidden(packets []byte) (kept []byte, err error) {
 func (c *connection) Query(sql string) (result backend.Result, err error) {
 	transcript, err := c.askText(mysql.COM_QUERY, sql)
 	if err == nil {
-		result.AffectedRows = transcript.AffectedRows
+		result.AffectedRows, result.GTID = transcript.AffectedRows, transcript.GTID()
 		result.Rows, err = transcript.Rows()
 	}
 	return result, err

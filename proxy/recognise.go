@@ -27,7 +27,7 @@ func (c *connection) recognise(st *statement) error {
 		return nil
 	}
 	named, plain := st.rules.names(st.Table)
-	if !named || st.Verb == sqltext.Insert && plain && st.Whole && !st.Mentions("DUPLICATE") {
+	if !named || st.Verb == sqltext.Insert && st.WholeText && !st.Mentions("DUPLICATE") {
 		return nil
 	}
 	st.Started = time.Now()

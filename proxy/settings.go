@@ -40,6 +40,7 @@ const (
 	plainCommitCell
 	ordinaryCell
 	untrackedCell
+	tracksGTIDCell
 	clockCell
 	rollbackCell
 	snapshotCell
@@ -54,13 +55,13 @@ const snapshotIsolation = "@@innodb_snapshot_isolation+0"
 
 var (
 	mysqlSettingsSQL = settingsSQL("@@gtid_next='AUTOMATIC'",
-		"@@session_track_gtids='OFF' AND @@session_track_transaction_info='OFF' AND "+
+		"@@session_track_gtids='OWN_GTID'", "@@session_track_gtids<>'ALL_GTIDS' AND @@session_track_transaction_info='OFF' AND "+
 			"LOCATE('statement_id',@@session_track_system_variables)+LOCATE('*',@@session_track_system_variables)=0", "0", "@@transaction_isolation",
 		"@@binlog_rows_query_log_events,@@binlog_row_value_options,@@default_collation_for_utf8mb4,@@max_execution_time,@@resultset_metadata")
 	mariaDBSettingsSQL = settingsSQL("@@max_statement_time=0 AND NOT @@skip_replication AND @@gtid_seq_no=0 AND "+
 		"@@gtid_domain_id=@@global.gtid_domain_id AND @@server_id=@@global.server_id",
-		"@@session_track_transaction_info='OFF' AND LOCATE('last_gtid',@@session_track_system_variables)+"+
-			"LOCATE('*',@@session_track_system_variables)=0", snapshotIsolation, "@@tx_isolation",
+		"LOCATE('last_gtid',@@session_track_system_variables)>0",
+		"@@session_track_transaction_info='OFF' AND LOCATE('*',@@session_track_system_variables)=0", snapshotIsolation, "@@tx_isolation",
 		"@@old_mode,@@check_constraint_checks,@@binlog_annotate_row_events")
 	olderMariaDBSettingsSQL = strings.Replace(mariaDBSettingsSQL, snapshotIsolation, "0", 1)
 
@@ -71,13 +72,13 @@ var (
 		REAL_AS_FLOAT SIMULTANEOUS_ASSIGNMENT STRICT_ALL_TABLES STRICT_TRANS_TABLES TRADITIONAL`)
 )
 
-func settingsSQL(ordinary, untracked, checksSnapshot, isolation, peers string) string {
+func settingsSQL(ordinary, tracksGTID, untracked, checksSnapshot, isolation, peers string) string {
 	cells := [settingsCells]string{
 		schemaCell: "DATABASE()", sqlModeCell: "@@sql_mode", zoneCell: "@@time_zone", clockCell: "@@timestamp",
 		charsetCell:  "IF(@@character_set_client=@@character_set_connection,@@character_set_client,NULL)",
 		lockWaitCell: "@@innodb_lock_wait_timeout", tableLockWaitCell: "@@lock_wait_timeout", idleTimeoutCell: "@@wait_timeout",
 		foldCaseCell: "@@lower_case_table_names<>0", serverCell: backend.ServerIdentitySQL,
-		plainCommitCell: "@@completion_type='NO_CHAIN'", untrackedCell: untracked,
+		plainCommitCell: "@@completion_type='NO_CHAIN'", untrackedCell: untracked, tracksGTIDCell: tracksGTID,
 		rollbackCell: "@@innodb_rollback_on_timeout+0", snapshotCell: checksSnapshot, isolationCell: isolation,
 		statementLogCell: "@@log_bin AND @@binlog_format='STATEMENT'",
 		meaningCell:      "CONCAT_WS(X'00',@@collation_connection,@@div_precision_increment,@@lc_time_names,@@default_week_format)",
@@ -141,6 +142,9 @@ func (c *connection) takeSettings(row [][]byte) {
 	}
 	set.RollbackOnTimeout, set.ChecksSnapshot = isOn(rollbackCell), isOn(snapshotCell)
 	set.Current, set.Schema, set.Server = true, string(row[schemaCell]), string(row[serverCell])
+	if set.TracksGTID = tracksState && isOn(tracksGTIDCell); !tracksState {
+		row[tracksGTIDCell] = []byte("0")
+	}
 	digest := func(cells ...int) [16]byte {
 		var text []byte
 		for _, cell := range cells {
@@ -149,7 +153,7 @@ func (c *connection) takeSettings(row [][]byte) {
 		sum := sha256.Sum256(text)
 		return [16]byte(sum[:])
 	}
-	set.Meaning, set.Peers = digest(schemaCell, sqlModeCell, charsetCell, zoneCell, meaningCell), digest(serverCell, isolationCell, snapshotCell, peersCell)
+	set.Meaning, set.Peers = digest(schemaCell, sqlModeCell, charsetCell, zoneCell, meaningCell), digest(serverCell, isolationCell, snapshotCell, tracksGTIDCell, peersCell)
 	set.Isolation = session.IsolationIn(row[isolationCell])
 	set.FoldCase, set.PlainCommit, set.LogsStatements = isOn(foldCaseCell), isOn(plainCommitCell), isOn(statementLogCell)
 	set.LockWait, set.TableLockWait, set.IdleTimeout = seconds(lockWaitCell), seconds(tableLockWaitCell), seconds(idleTimeoutCell)

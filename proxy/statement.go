@@ -115,7 +115,7 @@ func (c *connection) ended(st *statement, errorCode uint16) {
 	}
 	if st.GTID == session.PendingGTID {
 		c.diagnostics.gtidPending = c.MariaDB
-	} else if st.GTID != "" {
+	} else if st.GTID != "" && c.MariaDB {
 		c.diagnostics.gtid = st.GTID
 	}
 	for _, h := range c.handlers {

@@ -25,6 +25,8 @@ func (c *Conn) Commit(statements ...string) error {
 	results, err := c.Run(all...)
 	if c.MariaDB && err == nil {
 		c.GTID = string(results[len(all)-1].Rows[0][0])
+	} else if c.GTID = ""; err == nil {
+		c.GTID = results[len(all)-1].GTID
 	}
 	if err == nil || len(results) > len(statements) {
 		return nil

@@ -35,7 +35,7 @@ const ServerIdentitySQL = "CONCAT_WS(':',@@hostname,@@port,@@global.server_id,SH
 const sessionSQL = "SET NAMES utf8mb4, SESSION sql_mode='STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO'," +
 	"autocommit=1, completion_type=0, unique_checks=1, sql_safe_updates=0, sql_quote_show_create=1," +
 	"sql_select_limit=18446744073709551615, innodb_lock_wait_timeout=1, lock_wait_timeout=1, wait_timeout=3600" +
-	"/*M!100100 , max_statement_time=0 */ /*!50708 , max_execution_time=0 */"
+	"/*M!100100 , max_statement_time=0 */ /*!50708 , max_execution_time=0, session_track_gtids=OWN_GTID */"
 
 // Result is the server's answer to one statement. A NULL cell is nil.
 type Result struct {
@@ -43,6 +43,7 @@ type Result struct {
 	Rows         [][][]byte
 	AffectedRows uint64
 	Warnings     bool
+	GTID         string // of its commit, if the connection tracks that
 	Server       string // set by ReadIfWritable
 }
 
@@ -51,7 +52,7 @@ type Conn struct {
 	// Server is the value of ServerIdentitySQL.
 	Server  string
 	MariaDB bool
-	// GTID is that of the last Commit, on MariaDB.
+	// GTID is that of the last Commit, if the server gives them.
 	GTID string
 
 	client      *client.Conn
@@ -119,6 +120,9 @@ func login(socket net.Conn, config rules.Backend, tlsConfig *tls.Config) (*Conn,
 				c.SetTLSConfig(tlsConfig)
 			}
 			c.SetAttributes(map[string]string{"program_name": "hotrow"})
+			if !greeting.MariaDB {
+				_ = c.SetCapability(mysql.CLIENT_SESSION_TRACK) // one that the library knows
+			}
 			c.UnsetCapability(mysql.CLIENT_DEPRECATE_EOF) // with it, the library loses warning counts
 			return errors.Join(c.SetCollation("utf8mb4_general_ci"),
 				c.SetCapability(mysql.CLIENT_MULTI_STATEMENTS), c.SetCapability(mysql.CLIENT_MULTI_RESULTS))
@@ -192,6 +196,9 @@ func (c *Conn) skipPromptsReply() bool {
 
 func convert(r *mysql.Result) (Result, error) {
 	result := Result{AffectedRows: r.AffectedRows, Warnings: r.Warnings > 0}
+	if r.SessionTracking != nil {
+		result.GTID = strings.Clone(r.SessionTracking.GTID)
+	}
 	if r.Resultset == nil {
 		return result, nil
 	}

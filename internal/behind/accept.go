@@ -3,6 +3,7 @@ package behind
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/hotrow/hotrow/internal/journal"
@@ -23,6 +24,7 @@ const (
 	whyJournal    = "journal"
 	whyPositions  = "no_position_table"
 	whyRuleChange = "rule_change"
+	whyGTID       = "gtid"
 )
 
 // admission is what became of an update that may be acknowledged early.
@@ -42,7 +44,7 @@ func (h *handler) acknowledge() (bool, error) {
 		return false, err
 	}
 	a := admission{whyNot: whyShape}
-	for tries := h.early.Bind(u) == ""; tries; {
+	for tries := !h.Settings.TracksGTID && h.early.Bind(u) == ""; tries; {
 		if a = t.admit(&h.early, u, server); a.whyNot == whyUnseen {
 			a = t.admitAfterLooking(&h.early, u, server)
 		}
@@ -52,9 +54,12 @@ func (h *handler) acknowledge() (bool, error) {
 			}
 		}
 	}
+	if h.Settings.TracksGTID { // only a commit has one
+		a.whyNot = whyGTID
+	}
 	if a.whyNot != "" {
 		t.metrics.notEarly.WithLabelValues(a.whyNot).Inc()
-		h.commutes = a.whyNot != whyShape && a.whyNot != whyUnseen && a.whyNot != whyRange
+		h.commutes = !slices.Contains([]string{whyShape, whyUnseen, whyRange, whyGTID}, a.whyNot)
 		return false, nil
 	}
 	// It cannot be taken back, since a flush may have it. So if the journal fails, only the server can make it safe.

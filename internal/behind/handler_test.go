@@ -1,6 +1,7 @@
 package behind
 
 import (
+	"bytes"
 	"log/slog"
 	"reflect"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/hotrow/hotrow/internal/metrics"
 	"github.com/hotrow/hotrow/internal/rules"
 	"github.com/hotrow/hotrow/internal/session"
+	"github.com/hotrow/hotrow/internal/wire"
 	"github.com/hotrow/hotrow/rewrite"
 	"github.com/hotrow/hotrow/test/fake"
 )
@@ -87,6 +89,34 @@ func TestWhatAStatementDoesAboutAPendingChange(t *testing.T) {
 		_, conn := withPendingLike(t)
 		expect(t, conn, sql, want)
 	}
+}
+
+func TestAPointReadIsAmendedUnlessAFlushOverlapsIt(t *testing.T) {
+	const read = "SELECT stock FROM sku WHERE id = 1"
+	f, conn := withPendingLike(t)
+	conn.Sent = func() *wire.Transcript { return fake.Stock("99") }
+	if expect(t, conn, read, "answered"); !bytes.Equal(conn.Relayed.Raw, fake.Stock("100").Raw) {
+		t.Errorf("the client got %q", conn.Relayed.Raw)
+	}
+	expect(t, conn, read+" AND stock > 0", "rewritten")
+	expect(t, conn, "SELECT stock + 1 FROM sku WHERE id = 1", "rewritten")
+
+	conn.Sent = func() *wire.Transcript {
+		(&flush{table: f.table, parts: []*part{{row: f.table.rows["`id`=1"]}}}).take(nil)
+		return fake.Stock("100")
+	}
+	expect(t, conn, read, "rewritten")
+	conn.Sent = func() *wire.Transcript { panic("the flush is still under way") }
+	expect(t, conn, read, "rewritten")
+}
+
+func TestNoUpdateIsEarlyWhileALateOneOfItsRowIsOnTheServer(t *testing.T) {
+	f := newFixture()
+	f.see(like, 0)
+	conn, late := fake.Connect(f, f.rule), f.table.beginCommuting(&rewrite.Early{}, []string{"`id`=1"})
+	expect(t, conn, like, waited)
+	late.end()
+	expect(t, conn, like, "answered")
 }
 
 func TestAFencedRowIsNotAnsweredEarlyUntilTheTransactionEnds(t *testing.T) {

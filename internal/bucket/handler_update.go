@@ -83,6 +83,7 @@ func (h *handler) answerIfUnmatched(layout *Layout) (bool, error) {
 
 func (h *handler) execHidden(sql string) (uint64, error) {
 	result, err := h.Query(sql)
+	h.Statement.GTID = result.GTID
 	return result.AffectedRows, err
 }
 

@@ -275,7 +275,7 @@ func (g *group) commit() (gtid string, err error) {
 	case replies[0].ErrorCode != 0:
 		return "", errors.New(replies[0].Err().Error())
 	case !g.MariaDB:
-		return "", nil
+		return replies[0].GTID(), nil
 	case replies[1].ErrorCode != 0: // by KILL QUERY
 		if again, err := g.Pipeline(g.query(gtidSQL)); err == nil {
 			return again[0].Cell(0), nil

@@ -41,7 +41,7 @@ type Statement struct {
 	OnReply func(packets []byte)
 
 	Outcome Outcome
-	GTID    string // on MariaDB, of another connection's commit that held it
+	GTID    string // of the commit that held it, unless the server's own reply tells of that
 }
 
 // MaxRecorded is the size of the largest reply that OnReply gets.
@@ -161,6 +161,7 @@ type Settings struct {
 	Isolation                            Isolation
 	LockWait, TableLockWait, IdleTimeout time.Duration
 	PlainCommit                          bool // COMMIT neither chains nor disconnects
+	TracksGTID                           bool // its OKs name their commits
 	RollbackOnTimeout                    bool
 	LogsStatements                       bool // binlog_format=STATEMENT
 	ChecksSnapshot                       bool // innodb_snapshot_isolation

@@ -43,7 +43,7 @@ type group struct {
 	current atomic.Pointer[member]
 
 	overdue, done chan struct{}
-	gtid          string // on MariaDB, once done
+	gtid          string // once done
 
 	prepared        map[[2]string]uint32 // on the host's connection, by SQL and types
 	shared          bool                 // it has its first savepoint
@@ -191,7 +191,8 @@ func (g *group) commit() error {
 	g.passTurn()
 	g.commitSent = true
 	began := time.Now()
-	_, err := g.Query(commitSQL)
+	result, err := g.Query(commitSQL)
+	g.gtid = result.GTID
 	g.mode.commit.add(time.Since(began))
 	if code := backend.ErrorCode(err); code != 0 && !backend.RefusesCommit(code) && code != mysql.ER_QUERY_INTERRUPTED {
 		return errors.New(err.Error()) // it may have committed all the same

@@ -159,7 +159,7 @@ func (g *group) restore() error {
 			return err
 		}
 		if !slices.ContainsFunc(replies, failed) {
-			g.latest.insertID, g.gtid = replies[0].Cell(0), replies[0].Cell(1)
+			g.latest.insertID, g.gtid = replies[0].Cell(0), cmp.Or(g.gtid, replies[0].Cell(1))
 			return nil
 		}
 	}

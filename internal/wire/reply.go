@@ -2,6 +2,7 @@ package wire
 
 import (
 	"encoding/binary"
+	"strings"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 )
@@ -15,24 +16,30 @@ type OK struct {
 	Info         string
 	// Transaction is a change of its state, in the letters of session_track_transaction_info.
 	Transaction string
+	// GTID names its commit as MySQL's session_track_gtids does, and LastGTID as MariaDB's tracked variable does.
+	GTID, LastGTID string
 }
 
-// Append frames the reply. Info must be shorter than 251 bytes.
+// Changed reports whether the statement may have changed a row. With CLIENT_FOUND_ROWS, the count alone does not tell.
+func (ok OK) Changed() bool { return ok.AffectedRows > 0 && !strings.Contains(ok.Info, "Changed: 0 ") }
+
+// Append frames the reply.
 func (ok OK) Append(dst []byte, seq byte) []byte {
 	start := len(dst)
 	dst = append(appendHeader(dst, 0, seq), mysql.OK_HEADER)
 	dst = mysql.AppendLengthEncodedInteger(dst, ok.AffectedRows)
 	dst = mysql.AppendLengthEncodedInteger(dst, ok.InsertID)
-	if ok.Transaction != "" {
+	state := ok.changeOfState()
+	if state != nil {
 		ok.Status |= mysql.SERVER_SESSION_STATE_CHANGED
 	}
 	dst = binary.LittleEndian.AppendUint16(dst, ok.Status)
 	dst = binary.LittleEndian.AppendUint16(dst, ok.Warnings)
-	if ok.Info != "" || ok.Transaction != "" {
-		dst = append(append(dst, byte(len(ok.Info))), ok.Info...)
+	if ok.Info != "" || state != nil {
+		dst = appendField(dst, ok.Info)
 	}
-	if size := byte(len(ok.Transaction)); size > 0 {
-		dst = append(append(dst, size+3, mysql.SESSION_TRACK_TRANSACTION_STATE, size+1, size), ok.Transaction...)
+	if state != nil {
+		dst = appendField(dst, state)
 	}
 	appendHeader(dst[:start], len(dst)-start-headerSize, seq)
 	return dst

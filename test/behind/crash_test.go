@@ -17,6 +17,7 @@ import (
 const (
 	crashRows = 3
 	inGroups  = "groups" // in place of an ack: a rule without columns
+	inCrowds  = "crowds" // no interval, so batches linger and rely on pins; with cached reads
 	inTurns   = "turns"  // transactions: group
 )
 
@@ -50,6 +51,9 @@ func newCampaign(t *testing.T, env *harness.Env, ack string) *campaign {
 	switch ack {
 	case inGroups:
 		c.proxy, c.outcome = env.Serve("- {table: $db.likes, flush: {interval: 1ms}}"), "grouped"
+	case inCrowds:
+		c.proxy, c.outcome = env.Serve("- {table: $db.likes, columns: [cnt], reads: cached}"), "merged"
+		c.statements = append([]string{"SELECT cnt FROM likes WHERE id = #"}, c.statements...)
 	case inTurns: // half a transaction would show as a large count
 		c.proxy, c.outcome = env.Serve("- {table: $db.likes, transactions: group, flush: {interval: 1ms}}"), "grouped"
 		c.statements = []string{"BEGIN", "UPDATE likes SET cnt = cnt + 1001 WHERE id = #", "UPDATE likes SET cnt = cnt - 1000 WHERE id = #", "COMMIT"}
@@ -103,7 +107,7 @@ func (c *campaign) round(kill, restart func()) {
 }
 
 func TestKillingHotrowLosesAndRepeatsNothing(t *testing.T) {
-	for _, ack := range []string{"journal", "commit", inGroups, inTurns} {
+	for _, ack := range []string{"journal", "commit", inGroups, inTurns, inCrowds} {
 		t.Run(ack, func(t *testing.T) {
 			t.Parallel()
 			c := newCampaign(t, harness.New(t, likesTable, likesRows), ack)
@@ -124,7 +128,7 @@ func TestKillingHotrowLosesAndRepeatsNothing(t *testing.T) {
 func TestKillingTheServerLosesAndRepeatsNothing(t *testing.T) {
 	t.Parallel()
 	server := harness.StartServer(t)
-	for _, ack := range []string{"journal", inGroups, inTurns, "memory", "commit"}[:rounds(3, 5)] {
+	for _, ack := range []string{"journal", inGroups, inTurns, inCrowds, "memory", "commit"}[:rounds(4, 6)] {
 		t.Run(ack, func(t *testing.T) {
 			c := newCampaign(t, harness.NewOn(t, server, likesTable, likesRows), ack)
 			for range rounds(1, 20) {

@@ -32,12 +32,12 @@ func TestReportsUseMediansAndJudgeOnlyWhatRan(t *testing.T) {
 		return made
 	}
 	all := results{{oneRow, []string{"direct", "commit"}, map[string][]trial{
-		"direct": trials(100, 900, 5000, 1000), "commit": trials(20, 30000, 1, 26000),
+		"direct": trials(100, 900, 5000, 1000), "commit": trials(20, 40000, 1, 36000),
 	}}}
 
 	var out strings.Builder
 	all.printTargets(&out)
-	want := "| one-row, 256 clients: hotrow, ack: commit / direct | 26.0 | at least 25.0 | met |\n" +
+	want := "| one-row, 256 clients: hotrow, ack: commit / direct | 36.0 | at least 35.0 | met |\n" +
 		"| the same: p99 / direct's p99 | 0.20 | at most 0.10 | missed |\n"
 	if !strings.HasSuffix(out.String(), "--:|\n"+want) {
 		t.Errorf("got%s\nwant\n%s", &out, want)
@@ -46,7 +46,7 @@ func TestReportsUseMediansAndJudgeOnlyWhatRan(t *testing.T) {
 	var chart struct {
 		Texts []string `xml:"text"`
 	}
-	if err := xml.Unmarshal(all.chart(), &chart); err != nil || !slices.Contains(chart.Texts, "26,000 (26.0x)") {
+	if err := xml.Unmarshal(all.chart(), &chart); err != nil || !slices.Contains(chart.Texts, "36.0x") {
 		t.Errorf("the chart has %q, %v", chart.Texts, err)
 	}
 }

@@ -61,6 +61,10 @@ const spareSeeds = 6
 
 // inEveryMode runs the subtests MODE/SEED, and fails a mode that none of its trials has seen at work.
 func inEveryMode(t *testing.T, seeds uint64, run func(*testing.T, trial)) {
+	inModes(t, modes, seeds, run)
+}
+
+func inModes(t *testing.T, modes []mode, seeds uint64, run func(*testing.T, trial)) {
 	for _, m := range modes {
 		t.Run(m.name, func(t *testing.T) {
 			t.Parallel()

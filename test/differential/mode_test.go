@@ -28,6 +28,13 @@ var modes = []mode{
 	{"buckets_merge", []*trait{ackCommit, buckets, mergedTransactions}},
 }
 
+// cachedModes may show one client's write to another late, so only TestCachedReads runs in them.
+var cachedModes = []mode{
+	{"cached", []*trait{cachedReads, ackCommit}},
+	{"cached_journal", []*trait{cachedReads, ackJournal}},
+	{"cached_buckets", []*trait{cachedReads, ackCommit, buckets}},
+}
+
 // A trait is one setting of a rule, with the way to see it at work and all that it may do unlike the server.
 type trait struct {
 	setting    string
@@ -44,6 +51,7 @@ const (
 	loneUpdate              // under autocommit, with no guard on a counter
 	loneTransaction         // all that its transaction does
 	largerTransaction
+	repeatedRead
 )
 
 var (
@@ -54,11 +62,13 @@ var (
 
 	mergedTransactions = &trait{"transactions: merge", loneTransaction, heldUntilCommit, heldDepartures}
 	buckets            = &trait{"buckets: 4", largerTransaction, bucketed, bucketDepartures}
+	cachedReads        = &trait{"reads: cached, read_cache: 1h", repeatedRead, cached, nil}
 )
 
 func merged(p *harness.Proxy) int64   { return p.Statements("merged") }
 func grouped(p *harness.Proxy) int64  { return p.Statements("grouped") }
 func bucketed(p *harness.Proxy) int64 { return p.Statements("bucketed") }
+func cached(p *harness.Proxy) int64   { return p.Statements("cached") }
 
 func answeredEarly(p *harness.Proxy) int64 {
 	return merged(p) - int64(p.Metric("hotrow_not_early_total"))

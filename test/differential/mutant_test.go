@@ -77,6 +77,14 @@ var mutants = []mutant{
 		"Turns", "an answer came before its effect",
 	},
 	{
+		"cache ignores a connection's own writes", "internal/cache/touches.go", "t.source != source &&", "t.source != source && t.source != 0 &&",
+		"CachedReads/^cached$", wrongReply,
+	},
+	{
+		"row of a batch goes to another key", "rewrite/locking.go", "byName[l.where] = l", "byName[l.where] = k.Lookups[0]",
+		"Batches", " differ",
+	},
+	{
 		"snapshot sees later changes", "internal/behind/view.go", "return l.last < v.at && (", "return (",
 		"Transactions/^journal$", wrongReply,
 	},

@@ -16,26 +16,51 @@ const (
 // TestStatements sends updates of every form, one at a time, to a table with generated keys, types and constraints.
 func TestStatements(t *testing.T) {
 	inEveryMode(t, 1, func(t *testing.T, tr trial) {
-		d := tr.dice(0)
-		table := newTable(d)
-		if tr.allows(leavingOut, situation{setsTime: true}) {
-			table.stamped, table.timeless = false, true
-		}
-		env := harness.New(t, table.createSQL())
-		p := play{
-			trial: tr, env: env, rules: tr.rule("t", "c0, c1", tr.serialInterval(d)), schema: table.createSQL(),
-			refill: table.refillSQL(d), dump: func() string { return env.Admin.Text(table.dumpSQL()) },
-			excuses: []string{"bucket_low", "bucket_key", "bucket_guard", "bucket_failed", "bucket_snapshot", "bucket_gathered"},
-		}
-		p.profiles = []profile{plainProfile(d)}
+		p, table, d := newStatementsPlay(t, tr)
 		for range 5 {
-			p.profiles = append(p.profiles, variedProfile(d, env.Server.MariaDB))
+			p.profiles = append(p.profiles, variedProfile(d, p.env.Server.MariaDB))
 		}
 		for row := range rowsPerScript {
 			p.acts = append(p.acts, p.actOn(table, row, d))
 		}
 		p.compare(t)
 	})
+}
+
+// TestCachedReads has one client, which must get the server's reply however long the cache keeps it.
+func TestCachedReads(t *testing.T) {
+	inModes(t, cachedModes, 1, func(t *testing.T, tr trial) {
+		p, table, d := newStatementsPlay(t, tr)
+		for row := range rowsPerScript {
+			a := p.actOn(table, row, d)
+			var steps []step
+			for _, s := range a.steps {
+				if steps = append(steps, s); strings.HasPrefix(s.sql, "SELECT") {
+					s.followUp, s.traffic = pick(d, "", "SELECT ROW_COUNT()", "SHOW WARNINGS"), repeatedRead
+					steps = append(steps, s)
+				}
+			}
+			a.steps = steps
+			p.acts = append(p.acts, a)
+		}
+		p.compare(t)
+	})
+}
+
+func newStatementsPlay(t *testing.T, tr trial) (*play, *table, dice) {
+	d := tr.dice(0)
+	table := newTable(d)
+	if tr.allows(leavingOut, situation{setsTime: true}) {
+		table.stamped, table.timeless = false, true
+	}
+	env := harness.New(t, table.createSQL())
+	p := &play{
+		trial: tr, env: env, rules: tr.rule("t", "c0, c1", tr.serialInterval(d)), schema: table.createSQL(),
+		refill: table.refillSQL(d), dump: func() string { return env.Admin.Text(table.dumpSQL()) },
+		excuses: []string{"bucket_low", "bucket_key", "bucket_guard", "bucket_failed", "bucket_snapshot", "bucket_gathered"},
+	}
+	p.profiles = []profile{plainProfile(d)}
+	return p, table, d
 }
 
 func (p *play) actOn(t *table, row int, d dice) act {
@@ -88,7 +113,9 @@ func (a *act) add(client int, update statement, kind traffic) {
 		say(update, kind)
 		say(statement{sql: "COMMIT"}, otherTraffic)
 	default:
-		transaction = 0
+		if transaction = 0; kind == repeatedRead {
+			kind = otherTraffic
+		}
 		say(update, kind)
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/hotrow/hotrow/internal/session"
 	"github.com/hotrow/hotrow/internal/sqltext"
 	"github.com/hotrow/hotrow/internal/value"
+	"github.com/hotrow/hotrow/internal/wire"
 	"github.com/hotrow/hotrow/rewrite"
 )
 
@@ -45,6 +46,10 @@ type Conn struct {
 	session.State
 	// Replies answers hidden queries. Without it each changes one row and finds none.
 	Replies func(sql string) (backend.Result, error)
+	// Sent answers a statement that a mode sends itself. Without it the reply is too large to keep.
+	Sent func() *wire.Transcript
+	// Relayed is the last reply that a mode passed on.
+	Relayed *wire.Transcript
 	// Events has "query: SQL" for each hidden query, "wait" and "answer", since the statement in hand began.
 	Events []string
 
@@ -175,3 +180,34 @@ func (*Conn) IsTemporary(string) (bool, error) { return false, nil }
 
 // Obstacle is that of the Settings.
 func (c *Conn) Obstacle() (rewrite.Reason, error) { return c.Settings.Obstacle, nil }
+
+// Command is part of session.Conn.
+func (c *Conn) Command() session.Command {
+	return session.Command{Payload: append([]byte{mysql.COM_QUERY}, c.Statement.SQL...)}
+}
+
+// Pipeline takes one command.
+func (c *Conn) Pipeline(...[]byte) ([]*wire.Transcript, error) {
+	if c.Sent == nil {
+		return nil, session.ErrReplyTooLarge
+	}
+	return []*wire.Transcript{c.Sent()}, nil
+}
+
+// Relay is part of session.Conn.
+func (c *Conn) Relay(reply *wire.Transcript) error {
+	c.Relayed = reply
+	return nil
+}
+
+// Stock is the reply to a read of one row's stock.
+func Stock(n string) *wire.Transcript {
+	column := mysql.Field{Name: []byte("stock"), OrgName: []byte("stock"), Type: mysql.MYSQL_TYPE_LONG}
+	end := []byte{mysql.EOF_HEADER, 0, 0, byte(mysql.SERVER_STATUS_AUTOCOMMIT), 0}
+	var raw []byte
+	for i, payload := range [][]byte{{1}, column.Dump(), end, mysql.PutLengthEncodedString([]byte(n)), end} {
+		raw = wire.AppendPacket(raw, byte(i+1), payload)
+	}
+	reply, _ := wire.ParseTranscript(mysql.COM_QUERY, 0, raw) // it is well formed
+	return reply
+}

@@ -62,3 +62,26 @@ func TestSetRoleBitesAtOnce(t *testing.T) {
 		conn.MustExec("SET ROLE NONE")
 	}
 }
+
+func TestOneProofCoversOnlyShapesThatNeedAndMeanTheSame(t *testing.T) {
+	env, proxy := serveLikes(t, "ALTER TABLE likes ADD secret INT DEFAULT 7")
+	account := env.NewAccount("SELECT (id, cnt), UPDATE (cnt) ON $db.likes")
+	shapes := []string{
+		"UPDATE likes l SET cnt = cnt + 1 WHERE id = 1", like + " AND secret = 7", like + " ORDER BY secret",
+		"UPDATE likes SET cnt = cnt + 1, secret = 1 WHERE id = 1", "UPDATE likes l SET cnt = cnt + 1 WHERE L.id = 1",
+	}
+	other, conn, direct := proxy.As(account).Conn(), proxy.As(account).Conn(), env.Direct.As(account).Conn()
+	for _, c := range []*harness.Conn{other, conn} {
+		mustMerge(t, proxy, c, like)
+		for _, sql := range shapes {
+			harness.Equal(t, sql, answer(t, c, sql), answer(t, direct, sql))
+		}
+	}
+}
+
+func TestPlainInsertIsNoUpdateOfTheRule(t *testing.T) {
+	eachMode(t, func(t *testing.T, _ *harness.Env, proxy *harness.Proxy, _ mode) {
+		proxy.Conn().MustExec("INSERT INTO likes (id) VALUES (?)", 77)
+		harness.Equal(t, "counted as not_one_row", proxy.NotMerged("not_one_row"), 0)
+	})
+}

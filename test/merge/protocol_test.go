@@ -96,16 +96,3 @@ func TestForwardedExecuteGetsTheTypesOfAMergedOne(t *testing.T) {
 	harness.Equal(t, "total", env.Admin.Int(countLikes), 1111)
 	harness.Equal(t, "merged", proxy.Statements("merged"), 2)
 }
-
-func TestGTIDTrackingIsForwarded(t *testing.T) {
-	env, proxy := serveLikes(t)
-	conn, track := connectRaw(t, proxy.Endpoint), "SET session_track_gtids = OWN_GTID"
-	if env.Server.MariaDB {
-		track = "SET session_track_system_variables = 'last_gtid'"
-	}
-	for _, sql := range []string{like, track, like} {
-		harness.Equal(t, sql, conn.command(mysql.COM_QUERY, sql), 0)
-	}
-	harness.Equal(t, "merged", proxy.Statements("merged"), 1)
-	harness.Equal(t, "forwarded for the session", proxy.NotMerged("session"), 1)
-}
