@@ -18,6 +18,7 @@ import (
 const (
 	Merged    = "merged"
 	Grouped   = "grouped"
+	Cached    = "cached"
 	Queued    = "queued"
 	Forwarded = "forwarded"
 )
@@ -46,7 +47,8 @@ type Explanation struct {
 // Explain plans a request against the live schema. It logs in only if a rule names the table.
 func Explain(request Request, config *rules.Config, pool *backend.Pool) (*Explanation, error) {
 	summary := sqltext.Classify([]byte(request.SQL))
-	if summary.Verb != sqltext.Update && summary.Verb != sqltext.Insert {
+	reads := namesCachedTable(&summary, request, config.Rules)
+	if summary.Verb != sqltext.Update && summary.Verb != sqltext.Insert && !reads {
 		return &Explanation{Outcome: Forwarded, Reason: "not_update", Why: "only UPDATE and INSERT ... ON DUPLICATE KEY UPDATE can merge"}, nil
 	}
 	if summary.Schema != nil {
@@ -68,13 +70,17 @@ func Explain(request Request, config *rules.Config, pool *backend.Pool) (*Explan
 		if err := rewrite.CheckRule(rule, table); err != nil {
 			return err
 		}
-		e = &Explanation{Outcome: Merged, Rule: rule.Name()}
+		if e = (&Explanation{Outcome: Merged, Rule: rule.Name()}); reads {
+			return e.planRead(request, rule, table)
+		}
 		return e.plan(conn, request, rule, table)
 	})
 	if err != nil {
 		return nil, err
 	}
-	e.addSettings(rule)
+	if !reads {
+		e.addSettings(rule)
+	}
 	return e, nil
 }
 
@@ -95,34 +101,20 @@ func findRule(all []rules.Rule, database, table string) (*rules.Rule, error) {
 
 func (e *Explanation) plan(conn *backend.Conn, request Request, rule *rules.Rule, table *schema.Table) error {
 	settings := &rewrite.Settings{Repertoire: schema.Unicode}
-	var prepared, bound rewrite.Statement
+	var prepared rewrite.Statement
 	if reason := prepared.Scan([]byte(request.SQL), settings); reason != "" {
 		e.refuse(reason)
 		return nil
 	}
 	plan := (&rewrite.Template{Shape: string(prepared.Shape)}).Plan(rule, table)
-	placeholders := 0
-	for _, v := range prepared.Values {
-		if v.Kind == value.Placeholder {
-			placeholders++
-		}
-	}
-	if placeholders > 0 && len(request.Params) == 0 {
+	values, bound, err := e.bind(&prepared, request)
+	if !bound {
 		e.refuse(plan.Obstacle())
 		e.group(plan.Grouping().Obstacle)
-		e.Notes = append(e.Notes, "This is for the statement's shape. Give a value for each ? after it to see the rest.")
-		return nil
+		return err
 	}
-	if placeholders != len(request.Params) {
-		return fmt.Errorf("the statement has %d ? but %d values follow it; put the whole statement in quotes", placeholders, len(request.Params))
-	}
-	var params []value.Value
-	for _, param := range request.Params {
-		params = append(params, value.Value{Kind: value.BoundText, Data: []byte(param)})
-	}
-	bound.Fill(&prepared, params)
 	var update rewrite.Update
-	reason := plan.Bind(&update, bound.Values, settings)
+	reason := plan.Bind(&update, values, settings)
 	if e.Row = string(update.Where); reason != "" {
 		e.refuse(reason)
 		_, obstacle := plan.AppendLocks(nil, &update)
@@ -135,6 +127,30 @@ func (e *Explanation) plan(conn *backend.Conn, request Request, rule *rules.Rule
 	}
 	e.whyNotBucket = reason.Explain()
 	return e.rehearse(conn, &update)
+}
+
+// bind gives each ? its value, if the request has any.
+func (e *Explanation) bind(prepared *rewrite.Statement, request Request) (values []value.Value, bound bool, err error) {
+	placeholders := 0
+	for _, v := range prepared.Values {
+		if v.Kind == value.Placeholder {
+			placeholders++
+		}
+	}
+	if placeholders > 0 && len(request.Params) == 0 {
+		e.Notes = append(e.Notes, "This is for the statement's shape. Give a value for each ? after it to see the rest.")
+		return nil, false, nil
+	}
+	if placeholders != len(request.Params) {
+		return nil, false, fmt.Errorf("the statement has %d ? but %d values follow it; put the whole statement in quotes", placeholders, len(request.Params))
+	}
+	var params []value.Value
+	for _, param := range request.Params {
+		params = append(params, value.Value{Kind: value.BoundText, Data: []byte(param)})
+	}
+	var filled rewrite.Statement
+	filled.Fill(prepared, params)
+	return filled.Values, true, nil
 }
 
 func (e *Explanation) refuse(reason rewrite.Reason) {

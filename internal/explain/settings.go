@@ -60,7 +60,7 @@ func (e *Explanation) ackNote(rule *rules.Rule) string {
 	case rule.Flush.Interval > 0:
 		return fmt.Sprintf("ack: commit. The client gets OK after its batch commits; a batch gathers for up to %s.", rule.Flush.Interval)
 	default:
-		return "ack: commit. The client gets OK after its batch commits. On an idle row it goes straight through."
+		return "ack: commit. The client gets OK after its batch commits. On a quiet table it goes straight through."
 	}
 }
 

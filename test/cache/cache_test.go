@@ -228,3 +228,17 @@ func TestWriteUnderWayAtAReloadIsSeenByItsClient(t *testing.T) {
 	writer.MustExec("COMMIT")
 	harness.Equal(t, "count", writer.Int(count), 1)
 }
+
+func TestExplainKnowsWhatIsCached(t *testing.T) {
+	_, proxy := serve(t, "keys: [1]")
+	for want, args := range map[string][][]string{
+		"outcome: cached":    {{count}, {"SELECT * FROM likes WHERE id = ?"}, {"SELECT * FROM likes WHERE id = ?", "1"}},
+		"outcome: forwarded": {{count + " FOR UPDATE"}, {"SELECT * FROM likes WHERE id = ?", "2"}, {"SELECT * FROM other"}},
+	} {
+		for _, one := range args {
+			if output, status := proxy.Run("explain", one...); status != 0 || !strings.HasPrefix(output, want) {
+				t.Errorf("%s: status %d: %s", one, status, output)
+			}
+		}
+	}
+}
