@@ -27,11 +27,12 @@ func (c *connection) recognise(st *statement) error {
 		return nil
 	}
 	named, plain := st.rules.names(st.Table)
-	if !named || st.Verb == sqltext.Insert && plain && st.Whole && !st.Mentions("DUPLICATE") {
+	if !named || st.Verb == sqltext.Insert && st.WholeText && !st.Mentions("DUPLICATE") {
 		return nil
 	}
 	st.Started = time.Now()
 	c.expireProofs(st.Started)
+	c.proofs.updates++
 	if !c.Settings.Current {
 		// Asking costs a round trip, so try what was last known: to forward on a wrong guess is harmless.
 		if c.match(st); plain && st.Rule != nil && (!c.Transaction.Autocommits() || c.tryPass(st)) {

@@ -89,6 +89,9 @@ func (a attempt) login(socket net.Conn) (*Conn, error) {
 				c.SetTLSConfig(a.tls)
 			}
 			c.SetAttributes(map[string]string{"program_name": "hotrow"})
+			if !greeting.MariaDB {
+				_ = c.SetCapability(mysql.CLIENT_SESSION_TRACK) // one that the library knows
+			}
 			c.UnsetCapability(mysql.CLIENT_DEPRECATE_EOF) // with it, the library loses warning counts
 			return errors.Join(c.SetCollation("utf8mb4_general_ci"),
 				c.SetCapability(mysql.CLIENT_MULTI_STATEMENTS), c.SetCapability(mysql.CLIENT_MULTI_RESULTS))

@@ -40,7 +40,7 @@ var mutants = []mutant{
 		"Batches", wrongRows,
 	},
 	{
-		"row is read without its lock", "batcher/flush.go", "statements = append(statements, sql)",
+		"row is read without its lock", "batcher/lock.go", "statements = append(statements, sql)",
 		`statements = append(statements, strings.Split(sql, " FOR UPDATE")[0])`,
 		"Linearizable/^commit$", wrongHistory,
 	},
@@ -75,6 +75,14 @@ var mutants = []mutant{
 	{
 		"guest's ROLLBACK undoes nothing", "internal/txgroup/host.go", `"ROLLBACK TO " + guestSavepoint`, `"DO 1"`,
 		"Turns", "an answer came before its effect",
+	},
+	{
+		"cache ignores a connection's own writes", "internal/cache/touches.go", "t.source != source &&", "t.source != source && t.source != 0 &&",
+		"CachedReads/^cached$", wrongReply,
+	},
+	{
+		"row of a batch goes to another key", "rewrite/locking.go", "byName[l.where] = l", "byName[l.where] = k.Lookups[0]",
+		"Batches", " differ",
 	},
 	{
 		"snapshot sees later changes", "internal/behind/view.go", "return l.last < v.at && (", "return (",
