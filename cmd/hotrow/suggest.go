@@ -1,44 +1,168 @@
 package main
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"os"
+	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/hotrow/hotrow/internal/admin"
 	"github.com/hotrow/hotrow/internal/hotspot"
+	"github.com/hotrow/hotrow/internal/preview"
+	"github.com/hotrow/hotrow/internal/rules"
+	"github.com/hotrow/hotrow/internal/rulesfile"
 )
 
+const minWatchSeconds, maxWatchSeconds = 0.5, 600
+
+type suggestFlags struct {
+	admin             func() (string, error)
+	json              *bool
+	config            string
+	minRate           uint
+	fromServer, write bool
+	seconds           float64
+}
+
+// findings are suggestions, and comment lines on them as a whole.
+type findings struct {
+	suggestions []hotspot.Suggestion
+	summary     string
+}
+
 func suggestCommand() *cobra.Command {
+	var flags suggestFlags
 	cmd := &cobra.Command{
 		Use:   "suggest",
-		Short: "Print rules for the hot updates that a running hotrow has seen",
+		Short: "Print rules for the hot updates that a running hotrow, or the server itself, has seen",
 		Long: `Prints rules, ready to paste, for tables whose rows have been hot. Settings that
-give something up, such as those for transactions, appear only as comments.`,
+give something up, such as those for transactions, appear only as comments.
+
+With --from-server no hotrow needs to run: it logs in as the file's backend.user,
+watches the server's lock waits and reads its statement digests.`,
 		Example: `  hotrow suggest
-  hotrow suggest >> rules.yaml        # if the file has no rules yet
+  hotrow suggest --from-server        # would hotrow help?
+  hotrow suggest --write              # add the rules to rules.yaml
   hotrow suggest --min-rate 500 --json`,
-		Args: cobra.NoArgs,
+		Args: func(cmd *cobra.Command, args []string) error {
+			return cmp.Or(cobra.NoArgs(cmd, args), flags.validate(cmd))
+		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return flags.run(cmd) },
 	}
-	address, asJSON := adminFlags(cmd), jsonFlag(cmd)
-	minRate := cmd.Flags().Uint("min-rate", admin.DefaultMinRate, "a row is hot once it has had `N` updates in a second")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		at, err := address()
-		if err != nil {
-			return err
-		}
-		suggestions, err := admin.FetchSuggestions(cmd.Context(), at, *minRate)
-		switch {
-		case err != nil:
-			return err
-		case *asJSON:
-			return printJSON(suggestions)
-		case len(suggestions) == 0:
-			fmt.Printf("# No row has had %d updates in a second yet. `hotrow top` shows what has been seen.\n", *minRate)
-		default:
-			fmt.Print(hotspot.YAML(suggestions))
-		}
-		return nil
-	}
+	flags.admin, flags.json = adminFlags(cmd), jsonFlag(cmd)
+	cmd.Flag("config").Usage = "the rules `FILE`, which names the admin port; --from-server and --write default to rules.yaml"
+	cmd.Flags().UintVar(&flags.minRate, "min-rate", admin.DefaultMinRate, "a row is hot once it has had `N` updates in a second")
+	cmd.Flags().BoolVar(&flags.fromServer, "from-server", false, "ask the server's performance_schema, not a running hotrow")
+	cmd.Flags().Float64Var(&flags.seconds, "seconds", 5, "how long --from-server watches")
+	cmd.Flags().BoolVar(&flags.write, "write", false, "add the new rules to the rules file")
 	return cmd
+}
+
+func (f *suggestFlags) validate(cmd *cobra.Command) error {
+	switch valid := f.seconds >= minWatchSeconds && f.seconds <= maxWatchSeconds; {
+	case !valid:
+		return fmt.Errorf("--seconds must be from %g to %d", minWatchSeconds, maxWatchSeconds)
+	case !f.fromServer && cmd.Flags().Changed("seconds"):
+		return errors.New("--seconds has no effect without --from-server")
+	case f.fromServer && cmd.Flags().Changed("admin"):
+		return errors.New("--from-server asks no running hotrow; leave out --admin")
+	}
+	return nil
+}
+
+func (f *suggestFlags) run(cmd *cobra.Command) error {
+	config := cmd.Flag("config").Value
+	f.config = cmp.Or(config.String(), "rules.yaml")
+	if f.write { // the instance that is meant is that of the file
+		if err := config.Set(f.config); err != nil {
+			return err
+		}
+	}
+	// Printed as they are, the rules would repeat what the file has.
+	appendedTo := rulesfile.Behind(os.Stdout, f.config)
+	if appendedTo != "" && *f.json {
+		return fmt.Errorf("JSON would break %s; use --write, and send the output elsewhere", hotspot.Printable(appendedTo))
+	}
+	find := f.askInstance
+	if f.fromServer {
+		find = f.askServer
+	}
+	found, err := find(cmd)
+	switch {
+	case err != nil:
+		return err
+	case appendedTo != "":
+		return found.mergeInto(appendedTo, func(m *rulesfile.Merge) error { return m.StoreThrough(os.Stdout) }, os.Stderr)
+	case f.write && *f.json:
+		if err := found.mergeInto(f.config, (*rulesfile.Merge).Store, os.Stderr); err != nil {
+			return err
+		}
+		return printJSON(found.suggestions)
+	case f.write:
+		return found.mergeInto(f.config, (*rulesfile.Merge).Store, os.Stdout)
+	case *f.json:
+		return printJSON(found.suggestions)
+	}
+	fmt.Print(found.summary + hotspot.YAML(found.suggestions))
+	return nil
+}
+
+func (f *suggestFlags) askInstance(cmd *cobra.Command) (found findings, err error) {
+	address, err := f.admin()
+	if err != nil {
+		return found, err
+	}
+	if found.suggestions, err = admin.FetchSuggestions(cmd.Context(), address, f.minRate); len(found.suggestions) == 0 {
+		found.summary = fmt.Sprintf("# No row has had %d updates in a second yet. `hotrow top` shows what has been seen.\n", f.minRate)
+	}
+	return found, err
+}
+
+func (f *suggestFlags) askServer(*cobra.Command) (found findings, err error) {
+	config, err := rules.Load(f.config)
+	if err != nil {
+		return found, err
+	}
+	report, err := preview.Run(config, time.Duration(f.seconds*float64(time.Second)), float64(f.minRate))
+	if err != nil {
+		return found, err
+	}
+	found.suggestions = report.Suggestions
+	switch {
+	case len(found.suggestions) == 0:
+		found.summary = fmt.Sprintf("# hotrow will not help with the present load: no row had a queue in %g s of watching, or in the statement digests.\n", f.seconds)
+	case !slices.ContainsFunc(found.suggestions, func(s hotspot.Suggestion) bool { return s.Obstacle == "" }):
+		found.summary = "# hotrow will not help with the present load.\n"
+	}
+	for _, caveat := range report.Caveats {
+		if found.summary += "# " + caveat + "\n"; *f.json {
+			fmt.Fprintln(os.Stderr, caveat)
+		}
+	}
+	return found, nil
+}
+
+// mergeInto reports only in comments, in case that report goes to the file too.
+func (found findings) mergeInto(path string, store func(*rulesfile.Merge) error, report *os.File) error {
+	merge, err := rulesfile.Plan(path, found.suggestions)
+	if err == nil {
+		err = store(merge)
+	}
+	if err != nil {
+		return err
+	}
+	fmt.Fprint(report, found.summary+hotspot.Remarks(merge.Suggestions))
+	for _, s := range merge.Added {
+		fmt.Fprintf(report, "# Added a rule for %s to %s.\n", hotspot.Printable(s.Schema+"."+s.Table), hotspot.Printable(path))
+	}
+	if len(merge.Added) == 0 {
+		fmt.Fprintf(report, "# No rule to add to %s.\n", hotspot.Printable(path))
+	} else {
+		fmt.Fprintln(report, "# `hotrow check` lists the grants that the rules need.")
+	}
+	return nil
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/hotrow/hotrow/internal/admin"
 	"github.com/hotrow/hotrow/internal/hotspot"
 	"github.com/hotrow/hotrow/internal/rules"
+	"github.com/hotrow/hotrow/internal/rulesfile"
 )
 
 const clearScreen = "\x1b[H\x1b[2J"
@@ -65,11 +66,7 @@ func adminFlags(cmd *cobra.Command) func() (string, error) {
 		if *path == "" || cmd.Flags().Changed("admin") {
 			return *address, nil
 		}
-		config, err := rules.Load(*path)
-		if err != nil {
-			return "", err
-		}
-		return config.Admin, nil
+		return rulesfile.AdminAddress(*path, os.Stderr)
 	}
 }
 

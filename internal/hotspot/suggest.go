@@ -33,7 +33,23 @@ type Suggestion struct {
 	HottestKey string  `json:"hottest_key"`
 	PeakRate   float64 `json:"peak_updates_per_second"`
 	HotRows    int     `json:"hot_rows"`
+
+	// Queue and Gain are set only from the server's own records, which name no key.
+	Queue *Queue `json:"queue,omitempty"`
+	// Gain is a rough multiple of the rate under the rule alone. It is 0 if that needs one of Options.
+	Gain float64 `json:"estimated_gain,omitempty"`
 }
+
+// Queue is how clients waited for a table's hottest row.
+type Queue struct {
+	Clients        float64 `json:"clients"`
+	InTransactions bool    `json:"in_transactions"`
+	// Watched is false if no wait was seen, and all is inferred from the totals of statement digests.
+	Watched bool `json:"watched"`
+}
+
+// IsNewRule reports whether the suggestion is a rule to add, and not just a remark.
+func (s *Suggestion) IsNewRule() bool { return s.Obstacle == "" && !s.Ruled }
 
 // Option is a setting that would help, at a price that the operator has to accept.
 type Option struct {
@@ -43,9 +59,11 @@ type Option struct {
 	Gain float64 `json:"estimated_gain,omitempty"`
 }
 
+// Loader returns a table's definition. Without one, the statements' text has to do.
+type Loader func(schema, table string) (*schema.Table, error)
+
 // Suggest groups by table the rows that have reached minRate, the hottest first.
-// load returns a table's definition; without one, the statements' text has to do.
-func Suggest(rows []Row, minRate float64, current []rules.Rule, load func(schema, table string) (*schema.Table, error)) []Suggestion {
+func Suggest(rows []Row, minRate float64, current []rules.Rule, load Loader) []Suggestion {
 	rows = slices.DeleteFunc(slices.Clone(rows), func(r Row) bool { return r.PeakRate < minRate || r.Schema == "" })
 	slices.SortStableFunc(rows, func(a, b Row) int { return cmp.Compare(b.PeakRate, a.PeakRate) })
 	suggestions := []Suggestion{}
@@ -59,19 +77,30 @@ func Suggest(rows []Row, minRate float64, current []rules.Rule, load func(schema
 			}
 		}
 		s := Suggestion{Schema: rows[0].Schema, Table: rows[0].Table, HottestKey: rows[0].Key, PeakRate: rows[0].PeakRate, HotRows: len(ofTable)}
-		table, err := load(s.Schema, s.Table)
-		if err != nil {
-			s.Unverified = err.Error()
+		_, transacts := s.inspect(ofTable, load)
+		rule := s.CompareWith(current)
+		// A group of transactions can help where no statement could be merged or grouped.
+		if option, found := transactionOption(ofTable, len(s.Columns) > 0, &rule); found && transacts {
+			s.Options, s.Obstacle = []Option{option}, ""
 		}
-		if backend.ErrorCode(err) == mysql.ER_NO_SUCH_TABLE { // a rule for it would be refused, with all the others
-			s.Obstacle = "the table is temporary or does not exist"
-		} else {
-			s.chooseColumns(ofTable, table)
-		}
-		s.compare(ofTable, current, backend.ErrorCode(err) != mysql.ER_NO_SUCH_TABLE && (table == nil || table.InnoDB))
 		suggestions, rows = append(suggestions, s), others
 	}
 	return suggestions
+}
+
+// inspect chooses the columns. It returns the table's definition, if that can be read, and whether the table has transactions.
+func (s *Suggestion) inspect(rows []Row, load Loader) (table *schema.Table, transacts bool) {
+	table, err := load(s.Schema, s.Table)
+	if err != nil {
+		s.Unverified = err.Error()
+	}
+	// A rule for it would be refused, with all the others.
+	if code := backend.ErrorCode(err); code == mysql.ER_NO_SUCH_TABLE || code == mysql.ER_BAD_DB_ERROR {
+		s.Obstacle = "the table is temporary or does not exist"
+		return nil, false
+	}
+	s.chooseColumns(rows, table)
+	return table, table == nil || table.InnoDB
 }
 
 // chooseColumns leaves a table without columns if its hot statements can only be grouped.
@@ -102,17 +131,14 @@ func (r *Row) obstacles(table *schema.Table) (unsummed, ungrouped rewrite.Reason
 	return plan.Obstacle(), plan.Grouping().Obstacle
 }
 
-// compare notes what the current rule, if any, leaves unmerged.
-func (s *Suggestion) compare(rows []Row, current []rules.Rule, transacts bool) {
-	var rule rules.Rule
+// CompareWith notes what the table's current rule, if any, leaves unmerged, and returns that rule.
+func (s *Suggestion) CompareWith(current []rules.Rule) (rule rules.Rule) {
+	s.Ruled, s.MissingColumns = false, nil
 	if found := rules.Find(current, s.Schema, s.Table); found != nil {
 		rule, s.Ruled = *found, true
 		s.MissingColumns = slices.DeleteFunc(slices.Clone(s.Columns), func(c string) bool { return containsName(rule.Columns, c) })
 	}
-	// A group of transactions can help where no statement could be merged or grouped.
-	if option, found := transactionOption(rows, len(s.Columns) > 0, &rule); found && transacts {
-		s.Options, s.Obstacle = []Option{option}, ""
-	}
+	return rule
 }
 
 func containsName(names []string, name string) bool {
