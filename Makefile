@@ -8,7 +8,7 @@ RACE ?=
 # -count=1 because go test cannot see that the binary or the server has changed.
 GO_TEST = HOTROW_BINARY="$(CURDIR)/bin/hotrow-test" go test $(RACE) -count=1 -timeout=30m $(ARGS)
 
-.PHONY: build build-test test test-clients test-mutants campaign lint api demo bench dist clean
+.PHONY: build build-test test test-clients test-deploy test-mutants campaign lint api demo bench dist image clean
 
 build:
 	go build -o bin/hotrow ./cmd/hotrow
@@ -23,6 +23,10 @@ test-clients: build-test
 	npm install --prefix test/clients/testdata --no-package-lock --no-audit --no-fund --ignore-scripts
 	$(GO_TEST) -tags clients ./test/clients
 
+# deploy/image is a module of its own, which keeps Kubernetes and the image library out of hotrow's dependencies.
+test-deploy:
+	go test -C deploy/image -count=1 $(ARGS) ./...
+
 test-mutants:
 	go test -count=1 -timeout=1h $(ARGS) -tags mutants -run Planted ./test/differential
 
@@ -32,6 +36,7 @@ campaign: build-test
 lint:
 	$(GOLANGCI_LINT) run
 	go vet -tags clients,mutants ./...
+	cd deploy/image && $(GOLANGCI_LINT) run
 
 # .ci/api has what commit 44d1087 exports, as `apidiff -w` wrote it.
 APIDIFF = go run golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
@@ -49,6 +54,9 @@ bench: build
 
 dist:
 	deploy/dist.sh
+
+image:
+	go run -C deploy/image . -source "$(CURDIR)" -output "$(CURDIR)/dist/hotrow-image.tar" $(ARGS)
 
 clean:
 	rm -rf bin dist

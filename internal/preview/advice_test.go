@@ -73,7 +73,7 @@ func TestHoldTimeIsReadOffTheWaitersAges(t *testing.T) {
 func TestDigestsBecomeShapes(t *testing.T) {
 	for digest, want := range map[string]string{
 		"UPDATE EVENTS SET `n` = `n` + ? , `at` = NOW (?) WHERE ID = ? AND `n` >= ? ":                     "update events set `n` = `n` + ? , `at` = now(6) where id = ? and `n` >= ?",
-		"INSERT INTO `C``x` ( ID , `n` ) VALUES (...) ON DUPLICATE KEY UPDATE `n` = `n` + VALUES ( `n` )": "insert into `C``x` ( id , `n` ) values (?, ?) on duplicate key update `n` = `n` + values ( `n` )",
+		"INSERT INTO `C``x` ( ID , `n` ) VALUES (...) ON DUPLICATE KEY UPDATE `n` = `n` + VALUES ( `n` )": "insert into `C``x` ( id , `n` ) values(?, ?) on duplicate key update `n` = `n` + values( `n` )",
 		"UPDATE `t` SET `a` = `GREATEST` ( `ABS` ( `a` ) , ? )":                                           "update `t` set `a` = GREATEST( ABS( `a` ) , ? )",
 		"UPDATE `t` SET `a` = ? , ...":                                                                    "",
 		"SELECT `n` FROM `t`":                                                                             "",

@@ -57,7 +57,8 @@ func firstTable(text []byte, defaultSchema string) tableName {
 var (
 	foldedValues   = regexp.MustCompile(`\(([^()]*)\) values? \( \. \. \. \)`)
 	quotedFunction = regexp.MustCompile("((?:[-+*/=<>,(]|where|and) )`(\\w+)` \\(")
-	clockPrecision = regexp.MustCompile(`\b(now|current_timestamp) \( \? \)`)
+	spacedCall     = regexp.MustCompile(`(\w) \(`) // the parser takes no space in NOW()
+	clockPrecision = regexp.MustCompile(`\b(now|current_timestamp)\( \? \)`)
 )
 
 // fromDigest turns a digest's text back into SQL. A digest folds lists, quotes functions, and has in upper case any name that is also a keyword.
@@ -82,7 +83,7 @@ func fromDigest(digest []byte) []byte {
 	for quotedFunction.MatchString(text) { // the matches of nested calls overlap
 		text = quotedFunction.ReplaceAllString(text, "$1$2(")
 	}
-	return []byte(clockPrecision.ReplaceAllString(text, "$1(6)"))
+	return []byte(clockPrecision.ReplaceAllString(spacedCall.ReplaceAllString(text, "$1("), "$1(6)"))
 }
 
 // notable returns the shapes that have a fair share of the weight, or else the heaviest.

@@ -1,0 +1,101 @@
+# hotrow as a service. Applications connect to hotrow:3306. See docs/kubernetes.md.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: hotrow
+stringData:
+  password: choose-a-password
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: hotrow
+data:
+  rules.yaml: |
+    listen: :3307
+    admin: :9307 # the kubelet probes the pod's address, not loopback
+    state_dir: /var/lib/hotrow
+    shutdown_delay: 5s
+    backend:
+      address: mysql:3306
+      user: hotrow
+      password_file: /etc/hotrow-secret/password
+    rules:
+      - table: shop.sku_stock
+        columns: [stock]
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: hotrow
+spec:
+  selector: {app: hotrow}
+  ports:
+    - {name: mysql, port: 3306, targetPort: mysql}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: hotrow
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {app: hotrow}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: hotrow
+spec:
+  replicas: 2 # each merges only its own clients, so more make smaller batches
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels: {app: hotrow}
+  template:
+    metadata:
+      labels: {app: hotrow}
+    spec:
+      terminationGracePeriodSeconds: 45 # 5 s of shutdown_delay, 10 s for open transactions, then the flush
+      automountServiceAccountToken: false
+      securityContext:
+        fsGroup: 65532 # the image's group
+      containers:
+        - name: hotrow
+          image: hotrow:local
+          ports:
+            - {name: mysql, containerPort: 3307}
+            - {name: hotrow-admin, containerPort: 9307}
+          startupProbe: # allows 10 minutes for applying a journal
+            httpGet: {path: /readyz, port: hotrow-admin}
+            periodSeconds: 1
+            failureThreshold: 600
+          readinessProbe:
+            httpGet: {path: /readyz, port: hotrow-admin}
+            periodSeconds: 2
+            failureThreshold: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: hotrow-admin}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources: # no CPU limit, since a throttled proxy holds row locks
+            requests: {cpu: 500m, memory: 128Mi}
+            limits: {memory: 512Mi}
+          securityContext:
+            runAsNonRoot: true
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
+          volumeMounts: # no subPath, which would hide later changes
+            - {name: hotrow-rules, mountPath: /etc/hotrow, readOnly: true}
+            - {name: hotrow-secret, mountPath: /etc/hotrow-secret, readOnly: true}
+            - {name: hotrow-state, mountPath: /var/lib/hotrow}
+      volumes:
+        - name: hotrow-rules
+          configMap: {name: hotrow}
+        - name: hotrow-secret
+          secret: {secretName: hotrow, defaultMode: 0440}
+        - name: hotrow-state # it ends with the pod: for ack: journal, see statefulset.yaml
+          emptyDir: {}
