@@ -138,10 +138,8 @@ func (f *suggestFlags) askServer(*cobra.Command) (found findings, err error) {
 	case !slices.ContainsFunc(found.suggestions, func(s hotspot.Suggestion) bool { return s.Obstacle == "" }):
 		found.summary = "# hotrow will not help with the present load.\n"
 	}
-	for _, caveat := range report.Caveats {
-		if found.summary += "# " + caveat + "\n"; *f.json {
-			fmt.Fprintln(os.Stderr, caveat)
-		}
+	if report.Caveat != "" {
+		found.summary += "# " + report.Caveat + "\n"
 	}
 	return found, nil
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
@@ -90,6 +92,7 @@ func Suggest(rows []Row, minRate float64, current []rules.Rule, load Loader) []S
 
 // inspect chooses the columns. It returns the table's definition, if that can be read, and whether the table has transactions.
 func (s *Suggestion) inspect(rows []Row, load Loader) (table *schema.Table, transacts bool) {
+	s.Columns = []string{}
 	table, err := load(s.Schema, s.Table)
 	if err != nil {
 		s.Unverified = err.Error()
@@ -100,12 +103,15 @@ func (s *Suggestion) inspect(rows []Row, load Loader) (table *schema.Table, tran
 		return nil, false
 	}
 	s.chooseColumns(rows, table)
+	if names := s.Schema + s.Table + strings.Join(s.Columns, ""); !utf8.ValidString(names) || strings.ContainsFunc(names, unicode.IsControl) {
+		s.Obstacle = "a name has a control character or is not UTF-8, which no rule can hold"
+		return table, false
+	}
 	return table, table == nil || table.InnoDB
 }
 
 // chooseColumns leaves a table without columns if its hot statements can only be grouped.
 func (s *Suggestion) chooseColumns(rows []Row, table *schema.Table) {
-	s.Columns = []string{}
 	var obstacle rewrite.Reason
 	helps := false
 	for _, r := range rows {

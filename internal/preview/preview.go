@@ -21,8 +21,8 @@ const maxTables = 50
 // Report is what the server's records say.
 type Report struct {
 	Suggestions []hotspot.Suggestion // the longest queue first
-	// Caveats are sentences on what could not be seen.
-	Caveats []string
+	// Caveat says what may have been missed, if anything.
+	Caveat string
 }
 
 // Run watches the server for a period. A row that serves fewer than minRate clients a second counts as held, not hot.
@@ -47,7 +47,7 @@ func Run(config *rules.Config, period time.Duration, minRate float64) (Report, e
 	load := func(schemaName, table string) (*schema.Table, error) {
 		return schema.Load(conn, schemaName, table, nil)
 	}
-	report := Report{Suggestions: []hotspot.Suggestion{}, Caveats: records.caveats()}
+	report := Report{Suggestions: []hotspot.Suggestion{}, Caveat: records.caveat()}
 	for _, c := range records.contentions() {
 		s, traits := hotspot.ForStatements(c.table.schema, c.table.name, c.shapes, config.Rules, load)
 		c.advise(&s, traits, minRate)
@@ -96,16 +96,12 @@ func (r *records) contentions() []contention {
 	return all[:min(len(all), maxTables)]
 }
 
-func (r *records) caveats() (caveats []string) {
-	if r.watch.skipped > 0 {
-		caveats = append(caveats, fmt.Sprintf("%d of %d looks were left out, because over %d rows were locked and listing them would slow the server.",
-			r.watch.skipped, r.watch.looks, maxLockedRows))
+func (r *records) caveat() string {
+	if len(r.watch.queues) > 0 || r.totals.lockSeconds < 1 {
+		return ""
 	}
-	if len(r.watch.queues) == 0 && r.totals.lockSeconds >= 1 {
-		caveats = append(caveats, fmt.Sprintf("No wait was seen now, but clients have waited %.0f s for rows since the server started. "+
-			"Its totals leave out prepared statements, so run this again at the busiest time.", r.totals.lockSeconds))
-	}
-	return caveats
+	return fmt.Sprintf("No wait was seen now, but clients have waited %.0f s for rows since the server started. "+
+		"Its digests leave out prepared statements, so run this again at the busiest time.", r.totals.lockSeconds)
 }
 
 type tableName struct{ schema, name string }

@@ -1,6 +1,7 @@
 package preview
 
 import (
+	"fmt"
 	"strconv"
 	"time"
 
@@ -68,6 +69,9 @@ func watchWaits(conn *backend.Conn, period time.Duration) (watch, error) {
 		}
 		w.add(locks)
 		pause = max(pauseBetweenLooks, min(restFactor*time.Since(started), period))
+	}
+	if w.skipped > w.looks/2 {
+		return w, fmt.Errorf("over %d rows are locked, and listing their locks would slow the server; try again when that transaction has ended", maxLockedRows)
 	}
 	return w, nil
 }

@@ -79,9 +79,8 @@ func (s scene) preview(status int, args ...string) string {
 func (s scene) awaitPreview(describe func(hotspot.Suggestion) string, want map[string]string) {
 	s.t.Helper()
 	harness.Eventually(s.t, fmt.Sprint(want), func() bool {
-		_, list, _ := strings.Cut(s.preview(0, "--json"), "[") // caveats may come first
 		var suggestions []hotspot.Suggestion
-		harness.Must(s.t, json.Unmarshal([]byte("["+list), &suggestions))
+		harness.Must(s.t, json.Unmarshal([]byte(s.preview(0, "--json")), &suggestions))
 		got := map[string]string{}
 		for _, one := range suggestions {
 			got[one.Table] = describe(one)

@@ -65,7 +65,7 @@ func TestPreviewFindsEarlierWaitsInTheDigests(t *testing.T) {
 }
 
 func TestPreviewSaysWhenHotrowWillNotHelp(t *testing.T) {
-	const name = "a\x1b[2J\nmode: observe"
+	const name = "a\u202e\u2028mode: observe" // one turns a terminal's text around, and one ends a line of YAML
 	s := newScene(t, name)
 	contains(t, s.preview(0), "hotrow will not help with the present load")
 
@@ -81,13 +81,32 @@ func TestPreviewSaysWhenHotrowWillNotHelp(t *testing.T) {
 		output = s.preview(0)
 		return strings.Contains(output, "each holder keeps the row")
 	})
-	contains(t, output, "hotrow will not help with the present load", `a\x1b[2J\nmode: observe`)
-	if regexp.MustCompile("(?m)^[^#\n]|\x1b").MatchString(output) {
+	contains(t, output, "hotrow will not help with the present load", `a\u202e\u2028mode: observe`)
+	if regexp.MustCompile("(?m)^[^#\n]|[\u202e\u2028]").MatchString(output) {
 		t.Errorf("more than comments in %q", output)
 	}
 	holder.MustExec("ROLLBACK")
 	waiting.Wait()
 	contains(t, s.preview(0), "hotrow will not help with the present load")
+}
+
+func TestPreviewListsNoLocksWhereThatWouldSlowTheServer(t *testing.T) {
+	s := newScene(t, "big")
+	s.Admin.MustExec(`INSERT INTO big (id) WITH RECURSIVE r (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM r WHERE i < 320)
+		SELECT 320*a.i + b.i FROM r a, r b`)
+	holder := s.Direct.Conn()
+	holder.MustExec("BEGIN")
+	holder.MustExec("UPDATE big SET n = 1 WHERE n = 5")
+	s.repeat(s.Direct, "UPDATE big SET n = n + 1 WHERE id = 1")
+	defer holder.MustExec("ROLLBACK")
+	want := "over 100000 rows are locked"
+	if s.Server.MariaDB { // it lists only the locks that matter
+		want = "each holder keeps the row"
+	}
+	harness.Eventually(t, want, func() bool {
+		output, _ := s.proxy.Run("suggest", "--from-server", "--seconds", "0.5")
+		return strings.Contains(output, want)
+	})
 }
 
 func TestPreviewSaysWhatItLacks(t *testing.T) {
@@ -104,7 +123,7 @@ func TestPreviewSaysWhatItLacks(t *testing.T) {
 		s.Admin.MustExec("UPDATE performance_schema." + off)
 		s.Admin.MustExec(regexp.MustCompile(`(?m)^UPDATE .*`).FindString(s.preview(1)))
 	}
-	contains(t, s.preview(0, "--json"), "[]")
+	harness.Equal(t, "with nothing hot", s.preview(0, "--json"), "[]\n")
 
 	contains(t, s.preview(2, "--seconds", "NaN"), "--seconds must be from")
 	contains(t, s.preview(2, "--admin", s.proxy.AdminAddress), "leave out --admin")
