@@ -55,7 +55,8 @@ func readDigests(conn *backend.Conn) (digests, error) {
 		}
 		all.byID[digestID{string(row[0]), string(row[1])}] = digest{
 			verb: sqltext.Classify(text).Verb, table: firstTable(text, string(row[0])), shape: shapeOf(text),
-			count: number(row[4]), seconds: number(row[5]), slowest: number(row[6]), waited: number(row[7]),
+			count: number(row[4]), seconds: number(row[5]), slowest: number(row[6]),
+			waited: min(number(row[7]), number(row[5])), // a statement that was not timed still has a lock time
 		}
 	}
 	all.capWaits()

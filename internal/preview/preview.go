@@ -107,5 +107,5 @@ func (r *records) caveat() string {
 type tableName struct{ schema, name string }
 
 func (t tableName) isApplications() bool {
-	return t.schema != "" && t.schema != "mysql" && t.name != "" && !strings.HasPrefix(t.name, "_hotrow_")
+	return !slices.Contains([]string{"", "mysql", "performance_schema"}, t.schema) && t.name != "" && !strings.HasPrefix(t.name, "_hotrow_")
 }

@@ -20,9 +20,11 @@ const (
 
 const (
 	mysqlCensusSQL = "SELECT SUM(trx_state='LOCK WAIT'), SUM(trx_rows_locked) FROM information_schema.INNODB_TRX"
-	mysqlLocksSQL  = `SELECT l.OBJECT_SCHEMA, l.OBJECT_NAME, CONCAT_WS(':',l.INDEX_NAME,l.LOCK_DATA), l.ENGINE_TRANSACTION_ID,
-		t.PROCESSLIST_INFO, s.TIMER_WAIT/1e12, x.AUTOCOMMIT
+	// MySQL 8.0 has the text of a prepared statement only in INNODB_TRX.
+	mysqlLocksSQL = `SELECT l.OBJECT_SCHEMA, l.OBJECT_NAME, CONCAT_WS(':',l.INDEX_NAME,l.LOCK_DATA), l.ENGINE_TRANSACTION_ID,
+		COALESCE(i.trx_query, t.PROCESSLIST_INFO), s.TIMER_WAIT/1e12, x.AUTOCOMMIT
 		FROM performance_schema.data_locks l JOIN performance_schema.threads t ON t.THREAD_ID=l.THREAD_ID
+		LEFT JOIN information_schema.INNODB_TRX i ON i.trx_id=l.ENGINE_TRANSACTION_ID AND i.trx_state='LOCK WAIT'
 		LEFT JOIN performance_schema.events_statements_current s ON s.THREAD_ID=l.THREAD_ID AND s.NESTING_EVENT_LEVEL=0
 		LEFT JOIN performance_schema.events_transactions_current x ON x.THREAD_ID=l.THREAD_ID AND x.STATE='ACTIVE'
 		WHERE l.LOCK_STATUS='WAITING' AND l.LOCK_TYPE='RECORD' LIMIT 10000`
