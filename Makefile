@@ -36,7 +36,7 @@ campaign: build-test
 lint:
 	$(GOLANGCI_LINT) run
 	go vet -tags clients,mutants ./...
-	cd deploy/image && $(GOLANGCI_LINT) run
+	cd deploy/image && $(GOLANGCI_LINT) run && go vet ./...
 
 # .ci/api has what commit 44d1087 exports, as `apidiff -w` wrote it.
 APIDIFF = go run golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5

@@ -54,7 +54,7 @@ type sharedUpdate struct {
 func share(updates []sharedUpdate, key rowKey, assignments string) []sharedUpdate {
 	for i, u := range updates {
 		if u.assignments == assignments && u.index == key.index && len(u.wheres) < maxRowsPerStatement {
-			updates[i].wheres = append(u.wheres, key.where)
+			updates[i].wheres = append(updates[i].wheres, key.where)
 			return updates
 		}
 	}

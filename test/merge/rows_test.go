@@ -66,7 +66,7 @@ func TestBatchOfSeveralRowsLocksNoOther(t *testing.T) {
 			holder := env.Direct.Conn()
 			holder.Play("BEGIN", "UPDATE t SET n = 9 WHERE id = 3", "UPDATE t SET n = 9 WHERE code = '6'")
 			var statements []string
-			for _, id := range strings.Fields("1 2 4 5") {
+			for id := range strings.FieldsSeq("1 2 4 5") {
 				statements = append(statements, fmt.Sprintf("UPDATE t SET n = n + 1 WHERE %s = '%s'", key, id))
 			}
 			harness.Eventually(t, "a batch of several rows", func() bool {
