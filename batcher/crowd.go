@@ -1,6 +1,7 @@
 package batcher
 
 import (
+	"slices"
 	"time"
 
 	"github.com/hotrow/hotrow/rewrite"
@@ -9,10 +10,14 @@ import (
 const (
 	// crowdSize updates of a table in flight make it pay to batch them whatever their rows.
 	crowdSize = 6
-	// apartFor is how long idle rows are left out of batches, once those had to hand most of them back.
+	// apartFor is how long idle rows are left out of batches, once that has not paid.
 	apartFor = time.Second
 	// After lingering in vain, so many batches leave at once.
 	impatientBatches = 8
+	// longestCommit keeps a stall from passing for the usual time of a commit.
+	longestCommit = 10 * time.Millisecond
+	// A batch reads its rows one after another. If they are not in memory, their own connections do better.
+	slowRead, slowReadBatches = 300 * time.Microsecond, 4
 )
 
 // crowd is what a lane knows of its clients as a whole. It is guarded by Lane.mu.
@@ -20,6 +25,8 @@ type crowd struct {
 	passes       int // in flight, on rows that were idle
 	crowdedUntil time.Time
 	apartUntil   time.Time
+	slowReads    int              // batches in a row
+	commitTimes  [4]time.Duration // the latest first
 
 	// Clients in a closed loop come back right after their answers. Unless the next batch lingers
 	// for them, they split into two that alternate, and each pays a commit.
@@ -34,8 +41,30 @@ type crowd struct {
 func (l *Lane) Gathers(u *rewrite.Update, now time.Time) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	maxRows := l.entry.Rule.Flush.MaxRows
 	return (l.passes >= crowdSize || now.Before(l.crowdedUntil)) && now.After(l.apartUntil) &&
+		maxRows >= crowdSize && len(l.due) < sharedFlushes*maxRows &&
 		!u.MayWait() && (l.detour == nil || !l.detour.Takes(string(u.Where)))
+}
+
+// usualCommit takes the time of one more, and returns the least of the latest.
+func (c *crowd) usualCommit(took time.Duration) time.Duration {
+	copy(c.commitTimes[1:], c.commitTimes[:])
+	c.commitTimes[0] = min(took, longestCommit)
+	return slices.Min(c.commitTimes[:])
+}
+
+// noteRows keeps idle rows out of batches that hand most of them back, as with upserts that insert, or that read them slowly.
+func (c *crowd) noteRows(rows, served int, lockTime, commitTime time.Duration) {
+	if rows < crowdSize {
+		return
+	}
+	if c.slowReads++; lockTime < max(commitTime, time.Duration(rows)*slowRead) {
+		c.slowReads = 0
+	}
+	if served < rows/2 || c.slowReads == slowReadBatches {
+		c.slowReads, c.apartUntil = 0, time.Now().Add(apartFor)
+	}
 }
 
 // noteBatch follows a commit. Without company, its only client must not be delayed.

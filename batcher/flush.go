@@ -40,12 +40,12 @@ type flush struct {
 	waits bool // for the lock of its only row; otherwise it skips locked rows
 	parts []*part
 
-	table      *schema.Table
-	batch      *rewrite.Batch
-	started    time.Time
-	commitTime time.Duration
-	gtid       string
-	begun      bool // the detour left a transaction open
+	table                *schema.Table
+	batch                *rewrite.Batch
+	started              time.Time
+	lockTime, commitTime time.Duration
+	gtid                 string
+	begun                bool // the detour left a transaction open
 }
 
 // part is one row's share of a flush.
@@ -122,12 +122,14 @@ func (f *flush) run(conn *backend.Conn) error {
 		return err
 	}
 	f.plan()
+	locking := time.Now()
 	if err := f.lock(conn); err != nil {
 		if conn.Rollback(); conn.Broken() && f.claimedCount() == 0 {
 			return fmt.Errorf("%w: %w", errLinkLost, err)
 		}
 		return err
 	}
+	f.lockTime = time.Since(locking)
 	runtime.Gosched() // for the sessions that have a statement in hand
 	f.admitLatecomers()
 	f.claim()

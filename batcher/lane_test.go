@@ -243,3 +243,38 @@ func TestBatchLingersForTheClientsOfTheLastAndNeverForALoneOne(t *testing.T) {
 	f.expect(second, sold)
 	f.expectStock("8,5")
 }
+
+func TestStallIsNotTakenForTheUsualCommit(t *testing.T) {
+	var c crowd
+	for range c.commitTimes {
+		c.usualCommit(time.Millisecond)
+	}
+	harness.Equal(t, "after one stall", c.usualCommit(time.Minute), time.Millisecond)
+	for range c.commitTimes {
+		harness.Equal(t, "within the bound", c.usualCommit(time.Minute) <= longestCommit, true)
+	}
+}
+
+func TestIdleRowsStayApartWhereBatchesDoNotPay(t *testing.T) {
+	for why, c := range map[string]struct {
+		arrange func(*Lane)
+		gathers bool
+	}{
+		"they pay":         {func(l *Lane) { l.noteRows(20, 20, time.Second, 0) }, true},
+		"most are missing": {func(l *Lane) { l.noteRows(20, 5, 0, 0) }, false},
+		"max_rows is low":  {func(l *Lane) { l.entry.Rule.Flush.MaxRows = 1 }, false},
+		"rows are on disk": {func(l *Lane) {
+			for range slowReadBatches {
+				l.noteRows(20, 20, time.Second, 0)
+			}
+		}, false},
+	} {
+		t.Run(why, func(t *testing.T) {
+			f := newFixture(t, roomy)
+			update, now := f.ticket(takeFromFirst).Update, time.Now()
+			f.lane.passes = crowdSize
+			c.arrange(f.lane)
+			harness.Equal(t, "gathers", f.lane.Gathers(update, now), c.gathers)
+		})
+	}
+}

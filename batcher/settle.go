@@ -146,11 +146,9 @@ func (f *flush) settle(err error) {
 // noteCrowd takes how many rows and statements the flush has answered.
 func (f *flush) noteCrowd(rows, statements int) {
 	l := f.lane
-	if len(f.parts) >= crowdSize && rows < len(f.parts)/2 { // as with upserts that insert
-		l.apartUntil = time.Now().Add(apartFor)
-	}
+	l.noteRows(len(f.parts), rows, f.lockTime, f.commitTime)
 	company := statements > 1 || len(f.parts[0].row.queue) > 0
-	if l.noteBatch(rows, statements, company, f.commitTime); statements > 1 && l.interval == 0 && f.commitTime > 0 {
+	if l.noteBatch(rows, statements, company, l.usualCommit(f.commitTime)); statements > 1 && l.interval == 0 && f.commitTime > 0 {
 		l.batcher.pins.Want(f.table)
 	}
 }

@@ -34,9 +34,7 @@ type diagnostics struct {
 	warnings uint16
 	warnedOf *rewrite.Template // the statement, if it had warnings
 
-	// owesRows means that FOUND_ROWS() must count a result that the connection never sent.
-	owesRows  bool
-	foundRows int
+	foundRows int // of the statement, if it was a SELECT. The server keeps that only for the next one.
 
 	// countsUpserts means that the client reads ROW_COUNT() after a statement that counts several rows, which only the server can always answer.
 	countsUpserts bool
@@ -51,7 +49,6 @@ type diagnostics struct {
 }
 
 func (d *diagnostics) noteReply(response *wire.Response) {
-	d.owesRows = d.owesRows && !response.HasRows
 	if d.lastRowCount, d.disturbed = int64(response.AffectedRows), false; response.HasRows || response.ErrorCode != 0 {
 		d.lastRowCount = -1
 	}
@@ -65,28 +62,12 @@ func (d *diagnostics) owe(st *statement, ok wire.OK) {
 }
 
 func (d *diagnostics) oweRows(count int) {
-	d.owed, d.lastRowCount, d.warnings, d.warnedOf, d.owesRows, d.foundRows = true, -1, 0, nil, true, count
-}
-
-// restoreFoundRows comes first, since it leaves ROW_COUNT() owed.
-func (c *connection) restoreFoundRows(st *statement) error {
-	d := &c.diagnostics
-	if !d.owesRows || st.Verb != sqltext.Opaque && !st.Mentions("FOUND_ROWS") {
-		return nil
-	}
-	_, err := c.Query(fmt.Sprint(someRowsSQL, d.foundRows))
-	if d.owesRows = false; d.lastRowCount < 0 {
-		d.owed, d.disturbed, d.stale = false, false, false
-	}
-	return session.UnlessRefused(err)
+	d.owed, d.lastRowCount, d.warnings, d.warnedOf, d.foundRows = true, -1, 0, nil, count
 }
 
 // restoreDiagnostics runs before a statement is forwarded. It reports whether it has forwarded it itself.
 func (c *connection) restoreDiagnostics(st *statement) (bool, error) {
 	d := &c.diagnostics
-	if err := c.restoreFoundRows(st); err != nil {
-		return false, err
-	}
 	if sql, err := c.withGTID(st, st.SQL); sql != nil || err != nil {
 		if err != nil {
 			return false, err
@@ -99,6 +80,7 @@ func (c *connection) restoreDiagnostics(st *statement) (bool, error) {
 		}
 		d.warnedOf = nil
 	}
+	selected := d.owed && d.lastRowCount < 0
 	d.owed = false
 	counts := st.Verb == sqltext.Opaque || st.Mentions("ROW_COUNT")
 	var err error
@@ -113,7 +95,7 @@ func (c *connection) restoreDiagnostics(st *statement) (bool, error) {
 		}
 	case !counts && d.warnedOf != nil && (st.Verb == sqltext.Inspect || st.Mentions("WARNING_COUNT")):
 		_, err = c.describe(d.warnedOf.Shape)
-	case d.owesRows && d.lastRowCount < 0 && (counts || d.stale):
+	case selected && (counts || d.stale || st.Mentions("FOUND_ROWS")):
 		_, err = c.Query(fmt.Sprint(someRowsSQL, d.foundRows))
 		d.stale = false
 	case counts && d.lastRowCount < 0:

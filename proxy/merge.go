@@ -58,7 +58,7 @@ func (c *connection) tryPass(st *statement) bool {
 
 // gathers reports whether an update should join a batch even if its row is idle. Only a connection that sends many earns back its proofs.
 func (c *connection) gathers(st *statement) bool {
-	return st.Reason == "" && c.proofs.updates >= regularUpdates && st.Rule.Lane.Gathers(st.Update, st.Started)
+	return st.Reason == "" && c.proofs.updates >= regularUses && st.Rule.Lane.Gathers(st.Update, st.Started)
 }
 
 // takeTurn queues a statement on its row, to merge unless it has a reason not to, and waits.

@@ -30,10 +30,10 @@ type preparedStatements struct {
 
 // prepared is one of the client's prepared statements.
 type prepared struct {
-	id     uint32
-	sql    []byte
-	whole  bool
-	params int
+	id              uint32
+	sql             []byte
+	whole           bool
+	params, columns int
 	sqltext.Summary
 	epoch *epoch // under which the server parsed it
 
@@ -59,7 +59,7 @@ func (c *connection) prepare(p wire.Packet) error {
 			c.prepared.last = response.StatementID
 		}
 		if c.PrepareFailed = response.ErrorCode != 0; !c.PrepareFailed {
-			known.id, known.params = response.StatementID, response.Params
+			known.id, known.params, known.columns = response.StatementID, response.Params, response.Columns
 			c.prepared.add(known)
 		} else {
 			c.diagnostics.owed, c.diagnostics.disturbed, c.diagnostics.lastRowCount = false, false, -1
@@ -103,7 +103,7 @@ func (c *connection) execute(p wire.Packet) error {
 	if st.Prepared = true; known == nil {
 		return c.runStatement(st)
 	}
-	st.prepared, st.SQL, st.WholeText, st.Summary = known, known.sql, known.whole, known.Summary
+	st.prepared, st.SQL, st.WholeText, st.Summary, st.Columns = known, known.sql, known.whole, known.Summary, known.columns
 	st.ParsedUnder, st.Guessed = cmp.Or(known.epoch.settings, &c.Settings), known.epoch.settings == nil && known.epoch != c.epoch
 	if p.Head[0] == wire.ComBulkExecute {
 		known.bulk(p)

@@ -12,8 +12,9 @@ import (
 
 const (
 	maxProofs = 256 // of each kind, for one connection
-	// regularUpdates is about as many as a connection's first proofs cost.
-	regularUpdates = 4
+	// regularUses is about as many as a connection's first proofs cost.
+	regularUses = 4
+	maxWasted   = 3
 )
 
 // proofs are the server's word, on the client's own connection, that another connection would do
@@ -26,6 +27,10 @@ type proofs struct {
 	expires time.Time
 	// doubtful means that other statements have run. A function or trigger may have changed any setting.
 	doubtful bool
+	// ranCode means that one of them is known to have run such a thing, or may have.
+	ranCode bool
+	reads   int // that could be cached, since the client last changed a setting
+	wasted  int // times in a row that they were too few to earn back their proofs
 }
 
 type provedTable struct {
@@ -52,7 +57,12 @@ func (p *proofs) forget() {
 	clear(p.tables)
 	clear(p.shapes)
 	clear(p.needs)
-	p.updates = 0
+	if p.reads >= regularUses {
+		p.wasted = 0
+	} else if p.reads > 0 {
+		p.wasted++
+	}
+	p.updates, p.reads, p.ranCode = 0, 0, false
 }
 
 func (c *connection) expireProofs(now time.Time) {
@@ -61,9 +71,9 @@ func (c *connection) expireProofs(now time.Time) {
 	if now.Before(p.expires) || c.Settings.Obstacle != "" && c.Transaction.OnServer() {
 		return
 	}
-	updates := 0
+	updates, reads, wasted := 0, p.reads, p.wasted
 	if now.Sub(p.expires) < session.ProofLifetime {
-		updates = min(p.updates/2, regularUpdates)
+		updates = min(p.updates/2, regularUses)
 	}
 	if p.doubtful || c.Settings.Obstacle != "" || len(p.tables) >= maxProofs {
 		c.forgetSettings()
@@ -72,7 +82,8 @@ func (c *connection) expireProofs(now time.Time) {
 	maps.DeleteFunc(p.tables, func(_ provedTable, reason rewrite.Reason) bool { return reason != "" })
 	clear(p.shapes)
 	clear(p.needs)
-	p.expires, p.doubtful, p.updates = now.Add(session.ProofLifetime), false, updates
+	p.expires, p.doubtful = now.Add(session.ProofLifetime), false
+	p.updates, p.reads, p.wasted = updates, reads, wasted
 }
 
 // Obstacle is part of session.Conn. For an update that cannot merge anyway, privileges are not proved.
@@ -148,6 +159,13 @@ func (c *connection) ProveRead(r *session.Rule) (rewrite.Reason, error) {
 	st := c.inHand
 	if st.prepared == nil && c.hot.scanned.TrailingComment {
 		return reasonUnread, nil
+	}
+	p := &c.proofs
+	if p.ranCode { // its reply may go to others
+		c.forgetSettings()
+	}
+	if p.reads++; p.wasted >= maxWasted && p.reads < regularUses {
+		return reasonSession, nil
 	}
 	c.expireProofs(st.Started)
 	if err := c.ReadSettings(); err != nil {

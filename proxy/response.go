@@ -37,15 +37,22 @@ type output struct {
 	kept    []byte
 	retyped []byte
 
-	recording bool // what the client gets, for a statement's OnReply
+	recording *statement // whose OnReply is to have what the client gets
 	recorded  []byte
 }
 
 func (o *output) toClient(p []byte) (int, error) {
-	if o.recording && len(o.recorded) <= session.MaxRecorded {
-		o.recorded = append(o.recorded, p...)
+	if o.recording != nil {
+		if o.recorded = append(o.recorded, p...); len(o.recorded) > session.MaxRecorded {
+			o.endRecording()
+		}
 	}
 	return o.client.Write(p)
+}
+
+func (o *output) endRecording() {
+	o.recording.replied(o.recorded)
+	o.recording, o.recorded = nil, nil
 }
 
 func (st *statement) replied(packets []byte) {
@@ -53,6 +60,7 @@ func (st *statement) replied(packets []byte) {
 		packets = nil
 	}
 	st.OnReply(packets)
+	st.OnReply = nil
 }
 
 func (o *output) Write(p []byte) (int, error) {
@@ -126,7 +134,9 @@ func (c *connection) relayPacket() error {
 	case x.pretend:
 		x.response.MarkInTransaction(p)
 	}
-	c.out.recording = x.statement != nil && x.statement.OnReply != nil
+	if x.statement != nil && x.statement.OnReply != nil {
+		c.out.recording = x.statement
+	}
 	part, err := x.response.Feed(p)
 	if err != nil {
 		return err
@@ -210,9 +220,8 @@ func (c *connection) endExchange(x *exchange) error {
 			return err
 		}
 	}
-	if c.out.recording {
-		x.statement.replied(c.out.recorded)
-		c.out.recording, c.out.recorded = false, nil
+	if c.out.recording != nil {
+		c.out.endRecording()
 	}
 	if x.afterward != nil {
 		x.afterward(&x.response)

@@ -127,7 +127,7 @@ func (c *connection) ended(st *statement, errorCode uint16) {
 	if st.Verb == sqltext.Opaque && !st.reached {
 		clear(c.dynamic)
 	}
-	c.PrepareFailed = false
+	c.PrepareFailed, c.proofs.ranCode = false, c.proofs.ranCode || st.rules.caches && st.reached && c.reach.MayChangeSettings()
 	c.observeEnd(st)
 }
 

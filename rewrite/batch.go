@@ -41,7 +41,7 @@ func (b *Batch) Zone() string { return b.zone }
 
 // Lookup is the updates that find their row by the same key text.
 type Lookup struct {
-	rowKey
+	where   string
 	columns []*schema.Column // the numbers to read
 	probes  []string
 	planned *Plan // the last plan whose columns were added
@@ -52,7 +52,6 @@ type Lookup struct {
 
 // row is a locked row as the updates decided so far have left it.
 type row struct {
-	rowKey
 	first *Update // whose key finds the row
 
 	before, after []number // by column position
@@ -80,7 +79,7 @@ type Step struct {
 
 // Lookup starts the updates of one key, given as Update.Where has it.
 func (b *Batch) Lookup(where string) *Lookup {
-	l := &Lookup{rowKey: rowKey{where: where}}
+	l := &Lookup{where: where}
 	b.lookups = append(b.lookups, l)
 	return l
 }
@@ -98,7 +97,7 @@ func (b *Batch) Add(l *Lookup, u *Update) (Step, bool) {
 		b.zone = u.zone
 	}
 	if l.planned != p {
-		l.planned, l.index = p, p.keyIndex
+		l.planned = p
 		for _, column := range p.reads {
 			if !slices.Contains(l.columns, column) {
 				l.columns = append(l.columns, column)
@@ -179,7 +178,7 @@ func (b *Batch) identity() []*schema.Column {
 func (b *Batch) Load(l *Lookup, cells [][]byte) error {
 	numbers, rest := cells[:len(l.columns)], cells[len(l.columns):]
 	keyCells, answers := rest[:len(rest)-len(l.probes)], rest[len(rest)-len(l.probes):]
-	l.row = b.row(keyCells, l.rowKey)
+	l.row = b.row(keyCells)
 	for i, column := range l.columns {
 		n := columnNumber(column, decimal.Zero)
 		if n.null = numbers[i] == nil; !n.null {
@@ -196,7 +195,7 @@ func (b *Batch) Load(l *Lookup, cells [][]byte) error {
 	return nil
 }
 
-func (b *Batch) row(keyCells [][]byte, key rowKey) *row {
+func (b *Batch) row(keyCells [][]byte) *row {
 	b.scratch = b.scratch[:0]
 	for _, cell := range keyCells {
 		b.scratch = append(binary.AppendUvarint(b.scratch, uint64(len(cell))), cell...)
@@ -206,7 +205,7 @@ func (b *Batch) row(keyCells [][]byte, key rowKey) *row {
 		if r = newRow(b.table); b.rows == nil {
 			b.found = map[string]*row{}
 		}
-		r.rowKey, b.rows, b.found[string(b.scratch)] = key, append(b.rows, r), r
+		b.rows, b.found[string(b.scratch)] = append(b.rows, r), r
 	}
 	return r
 }

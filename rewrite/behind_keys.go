@@ -24,7 +24,8 @@ type Keys struct {
 
 // KeysRead returns the rows to which a SELECT's WHERE limits the table of refs, or none if it does not.
 func (t *Template) KeysRead(refs *References, values []value.Value, client schema.Repertoire) Keys {
-	c := compiler{Plan: &Plan{table: refs.table}, tree: t.parsed()}
+	c, done := t.reader(refs.table)
+	defer done()
 	statement, isSelect := c.tree.statement.(*ast.SelectStmt)
 	named := 0
 	for _, s := range refs.splice {

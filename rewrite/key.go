@@ -98,7 +98,8 @@ func (c *compiler) findInsertedRow(s *ast.InsertStmt) {
 // ParentRow returns the key of the row that an INSERT's first row refers to by a foreign key, or "".
 // own are that key's columns in the child, and all are the child's columns in their order.
 func (t *Template) ParentRow(parent *schema.Table, referenced, own, all []string, values []value.Value, settings *Settings) string {
-	c := compiler{Plan: &Plan{table: parent}, tree: t.parsed()}
+	c, done := t.reader(parent)
+	defer done()
 	s, ok := c.tree.statement.(*ast.InsertStmt)
 	if !ok || len(s.Lists) == 0 {
 		return ""

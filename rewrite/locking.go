@@ -11,12 +11,6 @@ import (
 // maxRowsPerStatement stays below the 1,000 from which MariaDB turns a list into a join.
 const maxRowsPerStatement = 256
 
-// rowKey picks a row.
-type rowKey struct {
-	where string
-	index int // in the table's Keys
-}
-
 // Locking is one SELECT ... FOR UPDATE for some of a Batch's lookups.
 type Locking struct {
 	SQL     string
@@ -39,7 +33,7 @@ func (b *Batch) Lockings() (lockings []Locking) {
 }
 
 func (l *Lookup) readsLike(other *Lookup) bool {
-	return l.planned != nil && other.planned != nil && l.index == other.index &&
+	return l.planned != nil && other.planned != nil && l.planned.keyIndex == other.planned.keyIndex &&
 		slices.Equal(l.columns, other.columns) && slices.Equal(l.probes, other.probes)
 }
 
@@ -51,7 +45,7 @@ func (b *Batch) lockingSQL(lookups []*Lookup) string {
 	if len(lookups) == 1 {
 		return b.LockSQL(lookups[0])
 	}
-	index, wheres := lookups[0].index, make([]string, len(lookups))
+	index, wheres := lookups[0].planned.keyIndex, make([]string, len(lookups))
 	for i, l := range lookups {
 		wheres[i] = l.where
 	}
@@ -77,22 +71,25 @@ func (b *Batch) byIndex(index int) string {
 
 func (b *Batch) anyOf(index int, wheres []string) string {
 	key := b.table.Keys[index]
-	if len(key) > 1 || !areNumbers(key) {
-		return strings.Join(wheres, " OR ")
+	numbers, listable := make([]string, len(wheres)), len(key) == 1 && areNumbers(key)
+	for i := 0; i < len(wheres) && listable; i++ {
+		numbers[i], listable = strings.CutPrefix(wheres[i], key[0].Quoted+"=")
 	}
-	numbers := make([]string, len(wheres))
-	for i, where := range wheres {
-		numbers[i] = where[len(key[0].Quoted+"="):]
+	if !listable {
+		return strings.Join(wheres, " OR ")
 	}
 	return key[0].Quoted + " IN (" + strings.Join(numbers, ",") + ")"
 }
 
 // LoadAll takes the rows that a Locking returned. Of two spellings of one key in it, only the first is found.
 func (b *Batch) LoadAll(k Locking, rows [][][]byte) error {
-	if len(k.Lookups) == 1 && len(rows) > 0 {
+	if len(rows) == 0 {
+		return nil
+	}
+	if len(k.Lookups) == 1 {
 		return b.Load(k.Lookups[0], rows[0])
 	}
-	byName, key := make(map[string]*Lookup, len(k.Lookups)), b.table.Keys[k.Lookups[0].index]
+	byName, key := make(map[string]*Lookup, len(k.Lookups)), b.table.Keys[k.Lookups[0].planned.keyIndex]
 	for i, l := range k.Lookups {
 		if areNumbers(key) {
 			byName[l.where] = l

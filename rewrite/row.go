@@ -23,7 +23,8 @@ func (u *Update) Row() Row { return Row{string(u.Where), u.plan.table, u.plan.ke
 
 // OnlyRow is Row, with the key that finds the row.
 func (t *Template) OnlyRow(table *schema.Table, values []value.Value, settings *Settings) Row {
-	c := compiler{Plan: &Plan{table: table}, tree: t.parsed()}
+	c, done := t.reader(table)
+	defer done()
 	if c.findRow(strings.Count(strings.ToUpper(t.Shape), "SELECT")); c.key == nil || isZoned(c.key) {
 		return Row{}
 	}

@@ -62,8 +62,8 @@ type Template struct {
 
 	latest atomic.Pointer[Plan]
 
-	mu    sync.Mutex
-	tree  *tree // parsed on first use
+	mu    sync.RWMutex // a walk of the tree writes to it
+	tree  *tree        // parsed on first use
 	needs Needs
 	plans map[string]*Plan // by the quoted table, so that a reload leaves no old rule behind
 }
@@ -92,12 +92,19 @@ func (t *Template) Plan(rule *rules.Rule, table *schema.Table) *Plan {
 	return p
 }
 
+// reader returns a compiler that may look at the tree, but not walk it, until done is called.
+func (t *Template) reader(table *schema.Table) (c compiler, done func()) {
+	c = compiler{Plan: &Plan{table: table}, tree: t.parsed()}
+	t.mu.RLock()
+	return c, t.mu.RUnlock
+}
+
 func (t *Template) parsed() *tree {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.tree == nil {
 		t.tree = parse(t.Shape)
-		t.needs = needsOf(t.tree) // before others see the tree, since a walk writes to it
+		t.needs = needsOf(t.tree)
 	}
 	return t.tree
 }

@@ -23,7 +23,7 @@ func (b *Batch) WriteSQL() []string {
 		if b.upsertEqualsUpdate(r) {
 			together = append(together, r)
 		} else if assignments := b.assignments(r); assignments != "" {
-			updates = share(updates, r.rowKey, assignments)
+			updates = share(updates, r.first.Row(), assignments)
 		}
 	}
 	for _, u := range updates {
@@ -51,14 +51,14 @@ type sharedUpdate struct {
 	wheres      []string
 }
 
-func share(updates []sharedUpdate, key rowKey, assignments string) []sharedUpdate {
+func share(updates []sharedUpdate, key Row, assignments string) []sharedUpdate {
 	for i, u := range updates {
 		if u.assignments == assignments && u.index == key.index && len(u.wheres) < maxRowsPerStatement {
-			updates[i].wheres = append(updates[i].wheres, key.where)
+			updates[i].wheres = append(updates[i].wheres, key.Where)
 			return updates
 		}
 	}
-	return append(updates, sharedUpdate{assignments, key.index, []string{key.where}})
+	return append(updates, sharedUpdate{assignments, key.index, []string{key.Where}})
 }
 
 func (b *Batch) updateSQL(u sharedUpdate) string {

@@ -21,11 +21,12 @@ const (
 	reasonRefill    rewrite.Reason = "refill"
 	reasonStatement rewrite.Reason = "statement"
 	reasonSession   rewrite.Reason = "session"
+	reasonReply     rewrite.Reason = "reply"
 	reasonFull      rewrite.Reason = "full"
 	reasonGaveUp    rewrite.Reason = "gave_up"
 )
 
-// maxWaits is the refills that a read waits for. The first may have begun too early, and after the second, refills bring nothing.
+// maxWaits is the refills that a read waits for. The first may have begun too early, and after the second, refills bring nothing or are overdue.
 const maxWaits = 2
 
 // read answers an autocommit SELECT of a rule's table, or makes it a refill, or leaves it alone.
@@ -47,16 +48,18 @@ func (h *handler) read(r *session.Rule, table *schema.Table) (bool, error) {
 	}
 	h.touches.settle()
 	h.key = h.appendKey(h.key[:0])
-	return h.find(r, row.Mark())
+	return h.find(r, table, row.Mark())
 }
 
-func (h *handler) find(r *session.Rule, row rewrite.RowMark) (bool, error) {
+func (h *handler) find(r *session.Rule, table *schema.Table, row rewrite.RowMark) (bool, error) {
 	st := h.Statement
 	earliest := func(serial uint64) time.Time {
 		return h.touches.earliest(r, row, serial, st.Started.Add(-r.Rule.ReadCache))
 	}
 	for waits := 0; ; waits++ {
-		switch found := h.mode.store.find(r, h.key, earliest); {
+		switch found := h.mode.store.find(r, table, h.key, earliest); {
+		case found.reply != nil && found.reply.Transcript == nil:
+			return h.miss(r, reasonReply)
 		case found.reply != nil:
 			h.touches.add(touch{rule: r, row: row, source: found.serial, at: found.reply.ended})
 			st.Rule, st.Outcome = r, outcomeCached
@@ -97,7 +100,7 @@ func (h *handler) appendKey(dst []byte) []byte {
 	}
 	if dst = append(binary.AppendUvarint(dst, uint64(end-start)), st.SQL[start:end]...); st.Prepared {
 		const afterStatementID = 5
-		dst = append(dst, h.Command().Payload[afterStatementID:]...)
+		dst = append(binary.AppendUvarint(dst, uint64(st.Columns)), h.Command().Payload[afterStatementID:]...)
 	}
 	return dst
 }
@@ -110,9 +113,12 @@ func (h *handler) refill(e *entry) {
 	h.Statement.OnReply = func(packets []byte) {
 		const ofOneSession = mysql.SERVER_SESSION_STATE_CHANGED | mysql.SERVER_STATUS_METADATA_CHANGED | mysql.SERVER_STATUS_IN_TRANS
 		t, err := wire.ParseTranscript(command, h.Capabilities, packets)
-		if err != nil || t.ErrorCode != 0 || t.Warnings || t.MultiResult || !t.HasRows || t.Status&ofOneSession != 0 {
+		switch {
+		case err != nil || t.Warnings: // too large, or the next would warn too
+			h.endRefill(&reply{nil, began, time.Now()})
+		case t.ErrorCode != 0 || t.MultiResult || !t.HasRows || t.Status&ofOneSession != 0:
 			h.endRefill(nil)
-		} else {
+		default:
 			h.endRefill(&reply{t, began, time.Now()})
 		}
 	}

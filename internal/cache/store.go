@@ -1,9 +1,11 @@
 package cache
 
 import (
+	"context"
 	"sync"
 	"time"
 
+	"github.com/hotrow/hotrow/internal/schema"
 	"github.com/hotrow/hotrow/internal/session"
 	"github.com/hotrow/hotrow/internal/wire"
 )
@@ -14,11 +16,14 @@ const (
 	entryOverhead = 1024
 	// Each refill looks at so many other entries, and drops those that have expired.
 	sweptPerRefill = 2
+	// refillPatience is how long others wait for a refill, whose client may be slow to take its reply.
+	refillPatience = time.Second
 )
 
 type key struct {
-	rule *session.Rule
-	text string // the settings and the statement
+	rule  *session.Rule
+	table *schema.Table // the version
+	text  string        // the settings and the statement
 }
 
 // entry is guarded by store.mu. It has one refill at a time, so its replies never go back in time.
@@ -26,14 +31,15 @@ type entry struct {
 	key
 	serial  uint64
 	bytes   int
-	reply   *reply        // nil until its first refill ends
-	filling chan struct{} // closed when the refill in flight ends; nil if there is none
+	reply   *reply          // nil until its first refill ends
+	filling <-chan struct{} // closed when the refill in flight ends or is overdue; nil if there is none
+	release context.CancelFunc
 }
 
 // reply shows its row as it was at some moment between began and ended.
 type reply struct {
-	*wire.Transcript
-	began, ended time.Time
+	*wire.Transcript // nil if it cannot be kept, so that nobody waits for the next
+	began, ended     time.Time
 }
 
 type store struct {
@@ -56,13 +62,13 @@ type finding struct {
 }
 
 // find takes the earliest time that the caller accepts of an entry.
-func (s *store) find(rule *session.Rule, text []byte, earliest func(serial uint64) time.Time) finding {
+func (s *store) find(rule *session.Rule, table *schema.Table, text []byte, earliest func(serial uint64) time.Time) finding {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	e := s.entries[key{rule, string(text)}]
+	e := s.entries[key{rule, table, string(text)}]
 	switch {
 	case e == nil:
-		if e = s.add(key{rule, string(text)}); e == nil {
+		if e = s.add(key{rule, table, string(text)}); e == nil {
 			return finding{}
 		}
 	case e.reply != nil && !e.reply.began.Before(earliest(e.serial)):
@@ -70,7 +76,8 @@ func (s *store) find(rule *session.Rule, text []byte, earliest func(serial uint6
 	case e.filling != nil:
 		return finding{filling: e.filling}
 	}
-	e.filling = make(chan struct{})
+	patience, release := context.WithTimeout(context.Background(), refillPatience)
+	e.filling, e.release = patience.Done(), release
 	return finding{serial: e.serial, fill: e}
 }
 
@@ -110,7 +117,7 @@ func (s *store) finish(e *entry, r *reply) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	size := entryOverhead + len(e.text)
-	if r != nil {
+	if r != nil && r.Transcript != nil {
 		size += 2 * len(r.Raw) // with the slices that point into it
 	}
 	if r != nil && s.makeRoom(size-e.bytes) {
@@ -118,7 +125,7 @@ func (s *store) finish(e *entry, r *reply) {
 	} else {
 		s.drop(e)
 	}
-	close(e.filling)
+	e.release()
 	e.filling = nil
 }
 

@@ -19,12 +19,12 @@ func TestStoreStaysWithinItsBound(t *testing.T) {
 	s, now := newStore(limit), time.Now()
 	for i := range 100 {
 		text := fmt.Append(nil, i)
-		s.finish(s.find(rule, text, since(now)).fill, &reply{fake.Stock("1"), now, now})
-		harness.Equal(t, "the newest is kept", s.find(rule, text, since(now)).reply != nil, true)
+		s.finish(s.find(rule, nil, text, since(now)).fill, &reply{fake.Stock("1"), now, now})
+		harness.Equal(t, "the newest is kept", s.find(rule, nil, text, since(now)).reply != nil, true)
 		harness.Equal(t, "within the bound", s.bytes <= limit, true)
 	}
 	refills := 0
-	for s.find(rule, fmt.Append(nil, "stuck", refills), since(now)).fill != nil {
+	for s.find(rule, nil, fmt.Append(nil, "stuck", refills), since(now)).fill != nil {
 		refills++
 	}
 	harness.Equal(t, "refills in flight before one is refused", refills, 9)
@@ -32,13 +32,13 @@ func TestStoreStaysWithinItsBound(t *testing.T) {
 
 func TestEntryHasOneRefillAtATimeAndNoReplyAfterAFailedOne(t *testing.T) {
 	s, now, text := newStore(maxBytes), time.Now(), []byte("read")
-	s.finish(s.find(rule, text, since(now)).fill, &reply{fake.Stock("1"), now, now})
-	first, second := s.find(rule, text, since(now.Add(1))), s.find(rule, text, since(now.Add(1)))
+	s.finish(s.find(rule, nil, text, since(now)).fill, &reply{fake.Stock("1"), now, now})
+	first, second := s.find(rule, nil, text, since(now.Add(1))), s.find(rule, nil, text, since(now.Add(1)))
 	harness.Equal(t, "the first refills and the second waits", first.fill != nil && second.filling != nil, true)
-	harness.Equal(t, "the old reply still serves those who accept it", s.find(rule, text, since(now)).reply != nil, true)
+	harness.Equal(t, "the old reply still serves those who accept it", s.find(rule, nil, text, since(now)).reply != nil, true)
 	s.finish(first.fill, nil)
 	<-second.filling
-	harness.Equal(t, "the next refills", s.find(rule, text, since(now)).fill != nil, true)
+	harness.Equal(t, "the next refills", s.find(rule, nil, text, since(now)).fill != nil, true)
 }
 
 func TestTouchesThatNoLongerFitCountForEveryRow(t *testing.T) {

@@ -17,6 +17,11 @@ func (r *Reach) IsPortable() bool {
 // RunsMore reports whether it may run SQL other than its own text.
 func (r *Reach) RunsMore() bool { return r.Anything || r.Unseen || len(r.bodies) > 0 }
 
+// MayChangeSettings reports whether a trigger or routine that it runs may do so.
+func (r *Reach) MayChangeSettings() bool {
+	return r.Anything || r.Unseen || slices.ContainsFunc(r.bodies, (*access.Scan).UsesSession)
+}
+
 // OnlyReads reports whether nothing that it runs can write or lock.
 func (r *Reach) OnlyReads() bool {
 	changes := func(text *access.Scan) bool { return text.Events != 0 || text.Locks || text.Loose || text.Anything }

@@ -17,6 +17,7 @@ type Statement struct {
 	Whole, WholeText bool // hotrow has all of its text and values; all of its text
 	Several          bool // another statement may follow a semicolon
 	Prepared         bool
+	Columns          int  // that its client was told of when it prepared it
 	Cursor           bool // its rows are fetched later
 	Deferred         bool // it was answered earlier, and runs for real now
 
@@ -36,7 +37,7 @@ type Statement struct {
 	// Rewritten is forwarded in its place, with the same placeholders. The client gets the original's columns and types.
 	Rewritten []byte
 
-	// OnReply, if a mode sets it, gets the packets that the client got, after Ended. They are nil beyond MaxRecorded.
+	// OnReply, if a mode sets it, gets the packets that the client got, or nil as soon as they are more than MaxRecorded.
 	// Like Ended, it must neither wait nor use the Conn.
 	OnReply func(packets []byte)
 

@@ -39,15 +39,15 @@ const (
 // Response follows the server's packets for one command, to find where they end
 // and what they say of the connection.
 type Response struct {
-	ErrorCode    uint16 // 0 on success
-	HasStatus    bool
-	Status       uint16
-	Warnings     bool
-	MultiResult  bool
-	AffectedRows uint64
-	HasRows      bool   // the last result
-	StatementID  uint32 // of a COM_STMT_PREPARE
-	Params       int
+	ErrorCode       uint16 // 0 on success
+	HasStatus       bool
+	Status          uint16
+	Warnings        bool
+	MultiResult     bool
+	AffectedRows    uint64
+	HasRows         bool   // the last result
+	StatementID     uint32 // of a COM_STMT_PREPARE
+	Params, Columns int
 
 	cursorAsked bool
 	caps        Capabilities
@@ -210,7 +210,7 @@ func (r *Response) readPrepared(c *cursor) {
 	r.StatementID = uint32(c.uint(4))
 	columns, params := c.uint(2), c.uint(2)
 	c.bytes(1)
-	r.Params, r.Warnings = int(params), c.uint(2) > 0
+	r.Params, r.Columns, r.Warnings = int(params), int(columns), c.uint(2) > 0
 	withDefinitions := len(c.rest) == 0 || c.rest[0] != 0
 	for _, count := range [...]uint64{params, columns} {
 		if withDefinitions {

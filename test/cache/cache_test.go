@@ -99,7 +99,7 @@ func TestConnectionSeesItsOwnWrites(t *testing.T) {
 					harness.Equal(t, fmt.Sprint(read, " after ", script), writer.Text(read), twin.Text(read))
 				}
 			}
-			harness.Equal(t, "cached", isCached(proxy, writer, count), true)
+			harness.Eventually(t, "a cached read", func() bool { return isCached(proxy, writer, count) })
 		})
 	}
 }
@@ -215,6 +215,48 @@ func TestCachedReadLeavesTheSessionAsTheServerWould(t *testing.T) {
 			harness.Equal(t, "cached", proxy.Statements("cached") > before, true)
 		}
 	}
+}
+
+func TestLaterStatementsHaveTheirOwnDiagnostics(t *testing.T) {
+	env, proxy := serve(t, "")
+	env.Admin.MustExec("CREATE PROCEDURE counted() SELECT ROW_COUNT()")
+	script := []string{count, count, "INSERT INTO other VALUES (1), (2), (3)", "CALL counted()"}
+	harness.Equal(t, "replies", proxy.Conn().Play(script...), env.Direct.Conn().Play(script...))
+}
+
+func TestSettingThatARoutineChangesReachesNobodyElse(t *testing.T) {
+	env, proxy := serve(t, "")
+	env.Admin.MustExec("CREATE FUNCTION east() RETURNS INT DETERMINISTIC BEGIN SET time_zone = '+09:00'; RETURN 1; END")
+	proxy.Conn().MustExec("ALTER TABLE likes ADD seen TIMESTAMP NOT NULL DEFAULT '2026-01-02 03:04:05'")
+	const seen = "SELECT seen FROM likes WHERE id = 1"
+	script := []string{count, count, count, count, "SELECT east()", seen, seen}
+	harness.Equal(t, "its own connection", proxy.Conn().Play(script...), env.Direct.Conn().Play(script...))
+	harness.Equal(t, "another", proxy.Conn().Text(seen), env.Direct.Conn().Text(seen))
+}
+
+func TestPreparedReadGetsTheColumnsThatItWasToldOf(t *testing.T) {
+	env, proxy := serve(t, "")
+	const all = "SELECT * FROM likes WHERE id = ?"
+	for i, changer := range []harness.Endpoint{proxy.Endpoint, env.Direct} {
+		harness.Eventually(t, "a cached read", func() bool { return isCached(proxy, proxy.Conn(), all, 1) })
+		changer.Conn().MustExec(fmt.Sprintf("ALTER TABLE likes ADD extra%d INT", i))
+		harness.Equal(t, "row", proxy.Conn().Text(all, 1), env.Admin.Text(all, 1))
+	}
+}
+
+func TestReadsThatTheCacheCannotHelpAreJustForwarded(t *testing.T) {
+	_, proxy := serve(t, "")
+	conn := proxy.Conn()
+	conn.Play("ALTER TABLE likes ADD doc LONGBLOB", "UPDATE likes SET doc = REPEAT('x', 100000)")
+	misses := func(reason string) float64 { return proxy.Metric("hotrow_not_cached_total", "reason="+reason) }
+	for range 4 {
+		harness.Equal(t, "length", len(conn.Text("SELECT doc FROM likes WHERE id = 1")), 100000)
+	}
+	harness.Equal(t, "some reads of a large row waited for nobody", misses("reply") > 0, true)
+	for range 5 {
+		conn.Play("SET @request = 1", count)
+	}
+	harness.Equal(t, "reads that made no proofs", misses("session"), 2)
 }
 
 func TestWriteUnderWayAtAReloadIsSeenByItsClient(t *testing.T) {

@@ -107,3 +107,17 @@ func TestBusyTableIsSeldomDescribedAndDDLIsStillSeen(t *testing.T) {
 	})
 	harness.Equal(t, "the largest step that the trigger saw", env.Admin.Int("SELECT MAX(n) FROM audit"), 1)
 }
+
+func TestRowIsWrittenByTheKeyOfAnUpdateThatIsStillInTheBatch(t *testing.T) {
+	t.Parallel()
+	env := harness.New(t, "CREATE TABLE t (sku_id INT PRIMARY KEY, ean INT NOT NULL UNIQUE, stock INT NOT NULL)",
+		"INSERT INTO t VALUES (1, 400003, 10), (2, 400777, 10), (3, 400888, 10)")
+	proxy := env.Serve("- {table: $db.t, columns: [stock], flush: {interval: 1s}}")
+	killed := proxy.Conn()
+	id := killed.Text("SELECT CONNECTION_ID()")
+	gone := start(killed, "UPDATE t SET stock = stock - 1 WHERE ean = 400003")
+	harness.Eventually(t, "a pending row", func() bool { return proxy.Metric("hotrow_pending_rows") == 1 || len(gone) > 0 })
+	proxy.Conn().MustExec("KILL QUERY " + id)
+	runTogether(t, proxy, "UPDATE t SET stock = stock - 1 WHERE sku_id = 1", "UPDATE t SET stock = stock - 1 WHERE sku_id = 2")
+	harness.Equal(t, "stocks", env.Admin.Text("SELECT GROUP_CONCAT(stock ORDER BY sku_id) FROM t"), fmt.Sprint(9-(<-gone).rows, ",9,10"))
+}
