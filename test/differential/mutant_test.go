@@ -41,7 +41,7 @@ var mutants = []mutant{
 	},
 	{
 		"row is read without its lock", "batcher/lock.go", "statements = append(statements, sql)",
-		`statements = append(statements, strings.Split(sql, " FOR UPDATE")[0])`,
+		`statements = append(statements, sql[:len(locking.SQL)-len(" FOR UPDATE")])`,
 		"Linearizable/^commit$", wrongHistory,
 	},
 	{
