@@ -67,6 +67,7 @@ func TestMySQLsGrantSettingsHideNoTrigger(t *testing.T) {
 			if env.Server.MariaDB {
 				t.Skip("MariaDB has no " + c.setting)
 			}
+			_, _ = env.Admin.Try("SET GLOBAL activate_mandatory_roles = OFF") // MySQL 9.6 has it, and on
 			env.Admin.MustExec(env.Expand("SET GLOBAL " + c.setting + " = " + c.value))
 			defer env.Admin.MustExec("SET GLOBAL " + c.setting + " = DEFAULT")
 			serveWithHiddenTrigger(t, env, c.grants)
