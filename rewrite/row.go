@@ -3,7 +3,6 @@ package rewrite
 import (
 	"hash/maphash"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/hotrow/hotrow/internal/schema"
@@ -62,7 +61,7 @@ func (r Row) Mark() RowMark {
 			text = strings.ReplaceAll(strings.ToLower(text), " ", "")
 		case column.Class == schema.Date, column.Class == schema.DateTime: // midnight may be left out
 			text = strings.Map(func(c rune) rune {
-				if slices.Contains([]rune(" 0:."), c) {
+				if strings.ContainsRune(" 0:.", c) {
 					return -1
 				}
 				return c

@@ -33,17 +33,16 @@ func (t *Transcript) Amended(additions []Addition) *Transcript {
 }
 
 func amendRow(payload []byte, binary bool, definitions [][]byte, additions []Addition) (row []byte, ok bool) {
-	const nullsOffset = 2
 	c := cursor{rest: payload}
 	if binary {
-		row = slices.Clone(c.bytes(1 + uint64(len(additions)+nullsOffset+7)/8))
+		row = slices.Clone(c.binaryRowHead(len(additions)))
 	}
 	for i, add := range additions {
 		column, before, field := typeOf(definitions[i]), c.rest, []byte(nil)
 		switch {
 		case c.short || len(c.rest) == 0 && !binary:
 			return nil, false
-		case binary && isNull(payload[1:], uint64(i+nullsOffset)):
+		case binary && isNullInRow(payload, i):
 		case binary:
 			field = column.text(c.parameter(column.fieldType))
 		case c.rest[0] == mysql.LocalInFile_HEADER:

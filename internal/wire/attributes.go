@@ -41,7 +41,7 @@ func (a Attribute) insert(payload []byte, c cursor, caps Capabilities) []byte {
 	}
 	before := payload[:len(payload)-len(c.rest)]
 	theirs := cursor{rest: c.lengthEncodedBytes()}
-	all := slices.Concat(mysql.PutLengthEncodedString([]byte(a.Name)), mysql.PutLengthEncodedString([]byte(a.Value)))
+	all := appendField(appendField(nil, a.Name), a.Value)
 	for len(theirs.rest) > 0 {
 		pair := theirs.rest
 		name := theirs.lengthEncodedBytes()
@@ -49,7 +49,7 @@ func (a Attribute) insert(payload []byte, c cursor, caps Capabilities) []byte {
 			all = append(all, pair[:len(pair)-len(theirs.rest)]...)
 		}
 	}
-	changed := slices.Concat(before, mysql.PutLengthEncodedString(all), c.rest)
+	changed := slices.Concat(before, appendField(nil, all), c.rest)
 	if !caps.Has(mysql.CLIENT_CONNECT_ATTRS) || c.short || theirs.short || len(changed) > MaxInspected {
 		return payload
 	}

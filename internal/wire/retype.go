@@ -137,7 +137,7 @@ func (t columnType) appendText(dst, text []byte) []byte {
 	if t.flags&mysql.ZEROFILL_FLAG != 0 && t.isExact() && len(text) < int(t.length) {
 		text = append(bytes.Repeat([]byte("0"), int(t.length)-len(text)), text...)
 	}
-	return append(mysql.AppendLengthEncodedInteger(dst, uint64(len(text))), text...)
+	return appendField(dst, text)
 }
 
 func (r *Retyper) textRow(payload []byte) ([]byte, error) {
@@ -157,12 +157,11 @@ func (r *Retyper) textRow(payload []byte) ([]byte, error) {
 }
 
 func (r *Retyper) binaryRow(payload []byte) ([]byte, error) {
-	const nullsOffset = 2
 	c := cursor{rest: payload}
-	head := c.bytes(1 + uint64(len(r.from)+nullsOffset+7)/8)
+	head := c.binaryRowHead(len(r.from))
 	row := append(make([]byte, 0, len(payload)), head...)
 	for i := 0; i < len(r.from) && !c.short; i++ {
-		if isNull(head[1:], uint64(i+nullsOffset)) {
+		if isNullInRow(head, i) {
 			continue
 		}
 		from, to, before := r.from[i], r.to[i], c.rest
