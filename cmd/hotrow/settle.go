@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hotrow/hotrow/internal/base/metrics"
+	"github.com/hotrow/hotrow/internal/client/session"
 	"github.com/hotrow/hotrow/internal/config/rules"
 	"github.com/hotrow/hotrow/internal/mode/behind"
 	"github.com/hotrow/hotrow/internal/mode/behind/journal"
@@ -83,11 +84,11 @@ func settleBuckets(rule *rules.Rule, pool *backend.Pool) error {
 }
 
 func settleJournal(ctx context.Context, config *rules.Config, pool *backend.Pool, skipDamage bool) error {
-	options := behind.Options{
-		Dir: config.StateDir, Pool: pool, Metrics: behind.NewMetrics(metrics.New()),
+	env := session.Env{
+		Config: config, Pool: pool, Metrics: metrics.New(),
 		Log: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})),
 	}
-	contents, err := behind.Replay(ctx, options, config.Rules, skipDamage)
+	contents, err := behind.Replay(ctx, env, skipDamage)
 	if err != nil {
 		return err
 	}

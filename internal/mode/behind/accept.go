@@ -30,106 +30,120 @@ const (
 
 // admission is what became of an update that may be acknowledged early.
 type admission struct {
-	whyNot   string
-	row      *pendingRow
-	insertID uint64
-	group    *journal.Group  // to wait for, if any
-	retryAt  <-chan struct{} // if late updates of the row must end first
+	whyNot  string
+	seen    *recentRead
+	group   *journal.Group  // to wait for, if any
+	retryAt <-chan struct{} // if late updates of the row must end first
 }
 
 // acknowledge answers an autocommit update that could be merged, if its answer is known: it changes one row.
 func (h *handler) acknowledge() (*session.Decision, error) {
-	st := h.Statement
-	t, u, server := h.store.table(st.Rule.Rule.Schema, st.Rule.Rule.Table), st.Update, h.Settings.Environment
-	if proof, err := h.Prove(session.ToSum, st.Rule); proof.Obstacle != "" || err != nil || t == nil {
+	rule := h.Statement.Rule
+	t := h.store.table(rule.Rule.Schema, rule.Rule.Table)
+	if proof, err := h.Prove(session.ToSum, rule); proof.Obstacle != "" || err != nil || t == nil {
 		return nil, err
 	}
-	a := admission{whyNot: whyShape}
-	for tries := !h.Settings.TracksGTID && h.early.Bind(u) == ""; tries; {
-		a = t.admit(&h.early, u, server)
-		if a.whyNot == whyUnseen {
-			a = t.admitAfterLooking(&h.early, u, server)
+	a := h.tryEarly(t)
+	for a.retryAt != nil {
+		if err := h.Wait(a.retryAt); err != nil {
+			return nil, err
 		}
-		tries = a.retryAt != nil
-		if tries {
-			if err := h.Wait(a.retryAt); err != nil {
-				return nil, err
-			}
-		}
-	}
-	if h.Settings.TracksGTID { // only a commit has one
-		a.whyNot = whyGTID
+		a = h.tryEarly(t)
 	}
 	if a.whyNot != "" {
-		t.metrics.notEarly.WithLabelValues(a.whyNot).Inc()
+		h.store.notEarly.WithLabelValues(t.label, a.whyNot).Inc()
 		h.commutes = !slices.Contains([]string{whyShape, whyUnseen, whyRange, whyGTID}, a.whyNot)
 		return nil, nil
 	}
 	// It cannot be taken back, since a flush may have it. So if the journal fails, only the server can make it safe.
-	if a.group != nil && a.group.Wait() != nil && t.flushRows(h.Wait, a.row.identity) != nil {
+	if a.group.Wait() != nil && t.flushRows(h.Wait, a.seen.identity) != nil {
 		return nil, fmt.Errorf("%w: %w", session.ErrOutcomeUnknown, a.group.Wait())
 	}
-	verdict := rewrite.Verdict{Matched: true, Changed: true, InsertID: a.insertID}
+	verdict := rewrite.Verdict{Matched: true, Changed: true, InsertID: a.seen.insertID}
 	return &session.Decision{Reply: session.ByVerdict, Verdict: verdict, Outcome: session.Merged, GTID: session.PendingGTID}, nil
 }
 
+func (h *handler) tryEarly(t *table) admission {
+	if h.Settings.TracksGTID { // only a commit has one
+		return admission{whyNot: whyGTID}
+	}
+	refusal := h.early.bind(h.Statement.Update)
+	if refusal != "" {
+		return admission{whyNot: whyShape}
+	}
+	a := t.admit(&h.early, h.Settings.Environment)
+	if a.whyNot != whyUnseen {
+		return a
+	}
+	if whyNot := t.look(&h.early); whyNot != "" {
+		return admission{whyNot: whyNot}
+	}
+	a = t.admit(&h.early, h.Settings.Environment)
+	if a.whyNot == whyUnseen { // a fence came and went meanwhile. One more would only prolong that.
+		a.whyNot = whyFenced
+	}
+	return a
+}
+
 // admit is the whole of an early update's work.
-func (t *table) admit(e *earlyUpdate, u *rewrite.Update, server backend.Environment) admission {
+func (t *table) admit(e *earlyUpdate, server backend.Environment) admission {
 	s, now := t.store, time.Now()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if whyNot := t.refusal(e, u); whyNot != "" {
+	if whyNot := t.refusal(e); whyNot != "" {
 		return admission{whyNot: whyNot}
 	}
-	seen := t.recentReads[signature{e.update.Plan(), string(e.Signature)}]
-	if whyNot := t.whyReadFails(seen, u, server, now); whyNot != "" {
+	seen := t.recentReads[signature{e.earlyPlan, string(e.signature)}]
+	if whyNot := t.whyReadFails(seen, e.update, server, now); whyNot != "" {
 		return admission{whyNot: whyNot}
 	}
 	r, isFirst := seen.row, len(seen.row.unflushed()) == 0
-	if isFirst && len(t.pending) >= t.maxPending {
+	if isFirst && len(t.pending) >= s.Config.Limits.PendingRows {
 		return admission{whyNot: whyFull}
 	}
 	if late := t.lateByRow[r.identity]; late != nil {
-		return admission{whyNot: whyFenced, retryAt: late.ended}
+		return admission{retryAt: late.ended}
 	}
-	if !t.reserve(e, seen) {
+	if !t.hasRoom(e, r) {
 		return admission{whyNot: whyRange}
 	}
-	e.Complete(seen.preview, now)
-	position, rule := s.tick(), t.entry.Rule
-	r.add(position, e.Effects, s.views)
+	for _, added := range e.effects {
+		r.span(added.column).move(added.delta, added.delta)
+	}
+	effects, rule := e.allEffects(seen, now), t.entry.Rule
+	position := s.tick()
+	r.add(position, effects, s.views)
 	if isFirst {
-		r.since, t.pending[r] = now, struct{}{}
+		r.since, t.pending[r] = now, true
 	}
 	if t.unrequested.IsZero() || isFirst && len(t.pending)%rule.Flush.MaxRows == 0 {
 		t.unrequested = cmp.Or(t.unrequested, now)
 		t.wakeFlusher() // to set its timer
 	}
-	r.magnitude += u.Magnitude
+	r.magnitude += e.update.Magnitude
 	if r.magnitude >= rule.Flush.MaxDelta || rule.Flush.Interval == 0 {
-		t.request(r, false)
+		t.request(r, due)
 	}
-	a := admission{row: r, insertID: seen.InsertID}
 	if rule.Ack == rules.AckJournal {
-		a.group = s.journalChange(t, r, position, e.Effects)
+		return admission{seen: seen, group: s.journalChange(t, r, position, effects)}
 	}
-	return a
+	return admission{seen: seen}
 }
 
 // refusal says what keeps an update from being early on any row.
-func (t *table) refusal(e *earlyUpdate, u *rewrite.Update) string {
-	if !t.adoptDefinition(u.Table()) || e.Adds&t.sets != 0 || e.Sets&t.adds != 0 {
+func (t *table) refusal(e *earlyUpdate) string {
+	if !t.adoptDefinition(e.update.Table()) || e.adds&t.sets != 0 || e.sets&t.adds != 0 {
 		return whyShape
 	}
-	t.adds, t.sets = t.adds|e.Adds, t.sets|e.Sets
+	t.adds, t.sets = t.adds|e.adds, t.sets|e.sets
 	switch {
-	case e.Tests&(t.adds|t.sets) != 0:
+	case e.tests&(t.adds|t.sets) != 0:
 		return whyShape
-	case u.Table().MissingMetadataGrant != "":
+	case t.definition.MissingMetadataGrant != "":
 		return whyGrants
 	case t.next != t.entry:
 		return whyRuleChange
-	case !t.store.sweeps[t.schema].ready:
+	case !t.positions.ready:
 		return whyPositions
 	case t.entry.Rule.Ack == rules.AckJournal && t.store.journal.Obstacle() != nil:
 		return whyJournal
@@ -147,37 +161,30 @@ func (t *table) whyReadFails(seen *recentRead, u *rewrite.Update, server backend
 		return whyFenced
 	case seen == nil && t.lags(t.rows[string(u.Where)], now), seen != nil && t.lags(seen.row, now):
 		return whyLagging
-	case seen == nil:
-		return whyUnseen
-	case t.stripe(seen.row.id).count > 0:
+	case seen != nil && t.stripe(seen.row.id).count > 0:
 		return whyFenced
-	case now.After(seen.expires) || seen.server != server || t.releasedSince(seen.row, seen.began):
+	case seen == nil || now.After(seen.expires) || seen.server != server || t.releasedSince(seen.row, seen.began):
 		return whyUnseen
 	default:
 		return ""
 	}
 }
 
-// reserve takes room for the update in each counter's range, or in none.
-func (t *table) reserve(e *earlyUpdate, seen *recentRead) bool {
-	for i, bound := range e.Bounds {
-		delta, span := e.Effects[i].Delta, seen.row.span(e.Effects[i].Column)
-		low := span.low + delta
-		high := span.high + delta
-		unseen := int64(min(t.commutingBegun-span.commutingEnded, maxUnseen))
-		if delta < 0 {
-			low -= unseen
+// hasRoom reports whether each counter stays in its range, whatever late updates have done to it.
+func (t *table) hasRoom(e *earlyUpdate, r *pendingRow) bool {
+	const maxUnseen = 1 << 61 // more than any range, and safe to add
+	for i, added := range e.effects {
+		before, allowed := r.span(added.column), e.counters[i].allowed
+		after, unseen := before.valueRange, int64(min(t.commutingBegun-before.commutingEnded, maxUnseen))
+		if added.delta < 0 {
+			after.move(added.delta-unseen, added.delta)
 		} else {
-			high += unseen
+			after.move(added.delta, added.delta+unseen)
 		}
-		if delta < 0 && low < seen.Ranges[i].Min || delta > 0 && high > seen.Ranges[i].Max ||
-			min(low, span.low) < bound.Min || max(high, span.high) > bound.Max {
+		if added.delta < 0 && after.low < allowed.low || added.delta > 0 && after.high > allowed.high ||
+			min(after.low, before.low) < e.exact[i].low || max(after.high, before.high) > e.exact[i].high {
 			return false
 		}
-	}
-	for i := range e.Bounds {
-		delta, span := e.Effects[i].Delta, seen.row.span(e.Effects[i].Column)
-		span.low, span.high = span.low+delta, span.high+delta
 	}
 	return true
 }

@@ -35,8 +35,8 @@ func (f *flush) setAside() error {
 			continue
 		}
 		err := s.appendAside(asideEntry{
-			Version: 1, Time: time.Now().UTC(), Table: t.schema + "." + t.name, Error: p.refusal.Error(),
-			SQL: effectsSQL(t.quoted, p.row.identity, p.taken.effects), Statements: p.taken.statements,
+			Version: 1, Time: time.Now().UTC(), Table: t.label, Error: p.refusal.Error(),
+			SQL: f.updateSQL(p), Statements: p.taken.statements,
 			Run: hex.EncodeToString(s.run[:]), FirstPosition: p.taken.first, LastPosition: p.taken.last,
 		})
 		if err != nil {
@@ -46,9 +46,9 @@ func (f *flush) setAside() error {
 			}
 			continue // it tries again alone
 		}
-		t.metrics.setAside.Add(float64(p.taken.statements))
+		s.setAside.WithLabelValues(t.label).Add(float64(p.taken.statements))
 		t.log.Error("the server refused acknowledged changes; they are set aside",
-			"file", filepath.Join(s.Dir, asideFile), "statements", p.taken.statements, "error", p.refusal)
+			"file", filepath.Join(s.Config.StateDir, asideFile), "statements", p.taken.statements, "error", p.refusal)
 		s.mu.Lock()
 		t.confirm(p.row, p.taken.last)
 		t.stripe(p.row.id).released = s.tick()
@@ -57,10 +57,10 @@ func (f *flush) setAside() error {
 	return nil
 }
 
-func (s *pendingStore) appendAside(entry asideEntry) error {
+func (s *store) appendAside(entry asideEntry) error {
 	s.aside.Lock()
 	defer s.aside.Unlock()
-	file, err := os.OpenFile(filepath.Join(s.Dir, asideFile), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+	file, err := os.OpenFile(filepath.Join(s.Config.StateDir, asideFile), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	if err != nil {
 		return err
 	}
@@ -69,7 +69,7 @@ func (s *pendingStore) appendAside(entry asideEntry) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(json.NewEncoder(file).Encode(entry), file.Sync(), journal.SyncDir(s.Dir)); err != nil {
+	if err := errors.Join(json.NewEncoder(file).Encode(entry), file.Sync(), journal.SyncDir(s.Config.StateDir)); err != nil {
 		return errors.Join(err, file.Truncate(before.Size()))
 	}
 	return nil

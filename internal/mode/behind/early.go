@@ -1,189 +1,172 @@
 package behind
 
 import (
+	"bytes"
+	"strconv"
+	"strings"
+	"time"
+
 	"github.com/hotrow/hotrow/internal/server/schema"
 	"github.com/hotrow/hotrow/internal/sql/value"
 	"github.com/hotrow/hotrow/rewrite"
 )
 
-const maxEarlyText = 1024
+const (
+	maxEarlyText   = 1024
+	maxExactDouble = 1e15 - 1
+
+	unsureAmount = "an amount is zero, very large, inexact or more than one term"
+	unsureStore  = "it stores a value that only the server can check"
+)
 
 // earlyUpdate is an update whose answer hardly depends on its row, so that it can be answered before it
-// runs. It reuses its storage from one Bind to the next.
+// runs. It reuses its storage from one bind to the next.
 //
-//	earlyUpdate.Bind     is it that kind of update?   every statement
-//	earlyUpdate.preview  does the row match?          once for a Signature, for a while
-//	earlyUpdate.Complete what does it store?          every statement
+//	earlyPlan.derive        is it that kind of update?   once for a shape
+//	earlyUpdate.bind        are its values sure?         every statement
+//	earlyUpdate.readRow     does the row match?          once for a signature, for a while
+//	earlyUpdate.allEffects  what does it store?          every statement
 type earlyUpdate struct {
-	// Signature is equal for updates of one Plan that match the same rows.
-	Signature []byte
-	// Effects has the counters first, one for each of Bounds. Complete adds the rest.
-	Effects []columnEffect
-	Bounds  []valueRange
+	*earlyPlan
+	update    *rewrite.Update
+	signature []byte       // equal for updates of one plan that match the same rows
+	effects   []effect     // on each of the counters
+	exact     []valueRange // within which the server computes each of them exactly
+	minutes   [][]byte     // the local times whose meaning the server must give
 
-	Tests, Adds, Sets rewrite.ColumnSet
-
-	update  *rewrite.Update
-	minutes [][]byte // the local times whose meaning the server must give
-	values  []byte
-
-	testsClock bool // so a row that matched a moment ago says nothing of now
+	all    []effect
+	values []byte
 }
 
-// valueRange is the values, at the column's scale, within which an addition is exact and valid.
-type valueRange struct{ Min, Max int64 }
-
 // Refusal explains why an update that merges could never be acknowledged early, or returns "".
-func Refusal(u *rewrite.Update) string { return new(earlyUpdate).Bind(u) }
+func Refusal(u *rewrite.Update) string { return new(earlyUpdate).bind(u) }
 
-// Bind sets e to an update that Plan.Bind had no Reason against. If it returns an explanation
+// bind sets e to an update that Plan.Bind had no Reason against. If it returns an explanation
 // of why not, the update has to wait for the server.
-func (e *earlyUpdate) Bind(u *rewrite.Update) (whyNot string) {
-	*e = earlyUpdate{
-		Signature: append(append(e.Signature[:0], u.Where...), u.Zone()...), Effects: e.Effects[:0], Bounds: e.Bounds[:0],
-		update: u, minutes: e.minutes[:0], values: e.values,
-	}
+func (e *earlyUpdate) bind(u *rewrite.Update) (whyNot string) {
+	e.earlyPlan, e.update = earlyPlans.Of(u.Plan()), u
+	e.signature = append(append(e.signature[:0], u.Where...), u.Zone()...)
 	switch {
-	case !hasIdentity(u.Table()):
-		return "the table's first unique key may be NULL, or holds a TIMESTAMP or an ENUM"
-	case !checksAreBounds(u.Plan()):
-		return "a CHECK constraint on a column that it writes is more than a constant bound"
-	case !e.bindCounters():
-		return "an amount is zero, very large, inexact or more than one term"
+	case e.whyNot != "":
+		return e.whyNot
+	case !e.bindAmounts():
+		return unsureAmount
 	case !e.bindStores():
-		return "it stores a value that only the server can check"
+		return unsureStore
 	}
-	e.bindTests()
-	if e.Tests&(e.Adds|e.Sets) != 0 || e.testsRuledColumn() {
-		return "its WHERE tests a counter"
+	probes := u.Plan().Clauses().Probes
+	for i := range probes {
+		e.signature, _ = u.AppendProbe(append(e.signature, 0), &probes[i])
 	}
-	if e.testsClock {
-		return "its WHERE reads the clock"
+	for _, operand := range e.guardValues {
+		a := operand.In(u.Values())
+		e.signature = append(append(e.signature, 0, byte(a.Kind)), a.Data...)
 	}
 	return ""
 }
 
-func (e *earlyUpdate) bindCounters() bool {
-	moves := false
-	for i := range e.update.Plan().Clauses().Counters {
-		k := &e.update.Plan().Clauses().Counters[i]
-		amount, sign := amountOf(k)
-		if amount == nil {
+func (e *earlyUpdate) bindAmounts() (moves bool) {
+	e.effects, e.exact = e.effects[:0], e.exact[:0]
+	for _, k := range e.counters {
+		a := k.amount.Operand.In(e.update.Values())
+		delta, fits := a.Scaled(k.column.Scale)
+		if !fits || a.IsLoose() && k.column.Class == schema.Decimal {
 			return false
 		}
-		a := amount.Operand.In(e.update.Values())
-		delta, fits := a.Scaled(k.Column.Scale)
-		if !fits || a.IsLoose() && k.Column.Class == schema.Decimal {
-			return false
-		}
-		bound := valueRange{Min: -maxEarlyValue, Max: maxEarlyValue}
+		exact := valueRange{-maxEarlyValue, maxEarlyValue}
 		if a.IsLoose() { // the server may compute in floating point
-			bound = valueRange{Min: -maxExactDouble, Max: maxExactDouble}
+			exact = valueRange{-maxExactDouble, maxExactDouble}
 		}
-		if a.Kind == value.Unsigned || amount.Kind == rewrite.InsertedExpression && amount.Column.Unsigned {
-			bound.Min = 0
+		if a.Kind == value.Unsigned || k.amount.Kind == rewrite.InsertedExpression && k.amount.Column.Unsigned {
+			exact.low = 0
 		}
-		e.Effects = append(e.Effects, columnEffect{Column: k.Column.Quoted, Delta: sign * delta, Scale: k.Column.Scale})
-		e.Bounds = append(e.Bounds, bound)
-		e.Adds.Add(k.Column)
+		e.effects = append(e.effects, effect{column: k.column.Quoted, delta: k.sign * delta, scale: k.column.Scale})
+		e.exact = append(e.exact, exact)
 		moves = moves || delta != 0
 	}
 	return moves
 }
 
-// amountOf returns the one amount of column ± amount, or nil. COALESCE does nothing to a row that is seen to hold a number.
-func amountOf(k *rewrite.Counter) (amount *rewrite.Expression, sign int64) {
-	isColumn := func(e *rewrite.Expression) bool {
-		if e.Kind == rewrite.CoalesceExpression && e.Right.Kind == rewrite.OperandExpression {
-			e = e.Left
-		}
-		return e.Kind == rewrite.ColumnExpression
-	}
-	sum := k.Sum
-	switch {
-	case sum.Kind == rewrite.SumExpression && isColumn(sum.Left):
-		amount, sign = sum.Right, 1
-	case sum.Kind == rewrite.SumExpression && isColumn(sum.Right):
-		amount, sign = sum.Left, 1
-	case sum.Kind == rewrite.DifferenceExpression && isColumn(sum.Left):
-		amount, sign = sum.Right, -1
-	}
-	if amount == nil || amount.Left != nil {
-		return nil, 0
-	}
-	return amount, sign
-}
-
 func (e *earlyUpdate) bindStores() bool {
 	u, p := e.update, e.update.Plan().Clauses()
-	for _, column := range p.Stamps {
-		e.Sets.Add(column)
-	}
 	for i := range p.Overwrites {
-		column, a := p.Overwrites[i].Column, p.Overwrites[i].In(u.Values())
-		padded := column.Class == schema.Binary || len(a.Data) > 0 && a.Data[len(a.Data)-1] == ' '
-		if padded || len(a.Data) > maxEarlyText || !column.IsExactNumber() && !column.IsTemporal() && column.Class != schema.Text {
+		text := p.Overwrites[i].In(u.Values()).Data
+		if padded := bytes.HasSuffix(text, []byte(" ")); padded || len(text) > maxEarlyText {
 			return false
 		}
-		e.Sets.Add(column)
 	}
+	e.minutes = e.minutes[:0]
 	for _, stores := range [...][]rewrite.ColumnValue{p.Overwrites, p.Inserts} {
 		for i := range stores {
 			if a := stores[i].In(u.Values()); stores[i].Column.Class == schema.Timestamp && a.Clock == "" && a.Kind != value.Null {
 				minute := a.Data[:min(len(a.Data), len("2006-01-02 15:04"))]
-				e.minutes, e.Signature = append(e.minutes, minute), append(append(e.Signature, 0), minute...)
+				e.minutes, e.signature = append(e.minutes, minute), append(append(e.signature, 0), minute...)
 			}
 		}
-		if !u.StoredNumbersFit(stores) {
-			return false
+	}
+	return u.StoredNumbersFit(p.Overwrites) && u.StoredNumbersFit(p.Inserts)
+}
+
+// allEffects includes the values that the update stores. It fixes the clock, so that a value
+// is the same whenever it is read or flushed, and frees each value of the client's time zone.
+func (e *earlyUpdate) allEffects(seen *recentRead, now time.Time) []effect {
+	u, p := e.update, e.update.Plan().Clauses()
+	e.all, e.values = append(e.all[:0], e.effects...), e.values[:0]
+	now = now.Add(seen.skew).UTC()
+	minutes := seen.minutes
+	for i := range p.Overwrites {
+		column, a := p.Overwrites[i].Column, p.Overwrites[i].In(u.Values())
+		start := len(e.values)
+		switch {
+		case a.Clock == rewrite.UnixClock:
+			e.values = strconv.AppendInt(e.values, now.Unix(), 10)
+		case isUTC(a.Clock):
+			e.values = appendTime(e.values, column, now, 0, clockDigits(a.Clock))
+		case a.Clock != "":
+			e.values = appendTime(e.values, column, now, seen.zone, clockDigits(a.Clock))
+		case column.Class == schema.Timestamp && a.Kind != value.Null:
+			e.values, minutes = appendInstant(e.values, minutes[0], a.Data), minutes[1:]
+		default:
+			e.values, _ = u.AppendLiteral(e.values, column, a)
 		}
+		e.all = append(e.all, effect{column: column.Quoted, value: e.values[start:]})
 	}
-	return true
+	for _, column := range p.Stamps {
+		start := len(e.values)
+		e.values = appendTime(e.values, column, now, seen.zone, column.Scale)
+		e.all = append(e.all, effect{column: column.Quoted, value: e.values[start:]})
+	}
+	return e.all
 }
 
-func (e *earlyUpdate) bindTests() {
-	p := e.update.Plan().Clauses()
-	for i := range p.Probes {
-		e.Signature, _ = e.update.AppendProbe(append(e.Signature, 0), &p.Probes[i])
-		e.Tests.Add(p.Probes[i].Column)
-		e.testsClock = e.testsClock || p.Probes[i].ReadsClock()
+func isUTC(clock string) bool { return strings.HasPrefix(clock, "UTC_") }
+
+// clockDigits returns the 3 of NOW(3).
+func clockDigits(clock string) int {
+	if digit := clock[len(clock)-2]; digit != '(' {
+		return int(digit - '0')
 	}
-	for _, guard := range p.Guards {
-		e.bindCondition(guard)
-	}
+	return 0
 }
 
-func (e *earlyUpdate) bindCondition(t *rewrite.Condition) {
-	for _, term := range t.Terms {
-		e.bindCondition(term)
+// appendTime appends a time, cut to so many digits after the point.
+func appendTime(dst []byte, column *schema.Column, utc time.Time, zone time.Duration, digits int) []byte {
+	const layout = "2006-01-02 15:04:05.000000"
+	var buffer [len(layout)]byte
+	text := utc.Add(zone).AppendFormat(buffer[:0], layout)[:len(time.DateTime)+min(digits, 1)+digits]
+	if column.Class == schema.Timestamp {
+		return appendInstant(dst, utc.Unix()-int64(utc.Add(zone).Second()), text)
 	}
-	e.bindExpression(t.Left)
-	e.bindExpression(t.Right)
+	return append(append(append(dst, '\''), text...), '\'')
 }
 
-func (e *earlyUpdate) bindExpression(x *rewrite.Expression) {
-	switch {
-	case x == nil:
-	case x.Kind == rewrite.ColumnExpression:
-		e.Tests.Add(x.Column)
-	case x.Left == nil:
-		a := x.Operand.In(e.update.Values())
-		e.Signature = append(append(e.Signature, 0, byte(a.Kind)), a.Data...)
-		e.testsClock = e.testsClock || a.Clock != ""
-	default:
-		e.bindExpression(x.Left)
-		e.bindExpression(x.Right)
+// appendInstant appends a local time, given the Unix time of its minute.
+func appendInstant(dst []byte, minute int64, text []byte) []byte {
+	var fraction []byte
+	if len(text) >= len(time.DateTime) {
+		seconds := text[len(time.DateTime)-2:]
+		minute += int64(seconds[0]-'0')*10 + int64(seconds[1]-'0')
+		fraction = seconds[2:]
 	}
-}
-
-func (e *earlyUpdate) testsRuledColumn() bool {
-	plan := e.update.Plan()
-	for _, column := range plan.Clauses().Reads {
-		var only rewrite.ColumnSet
-		only.Add(column)
-		if e.Tests&only != 0 && plan.IsRuled(column) {
-			return true
-		}
-	}
-	return false
+	return append(append(strconv.AppendInt(append(dst, "FROM_UNIXTIME("...), minute, 10), fraction...), ')')
 }

@@ -1,66 +1,53 @@
 package behind
 
 import (
-	"strings"
+	"slices"
 
 	"github.com/shopspring/decimal"
 )
 
-// effectZone is the time zone in which effectsSQL is exact. Any without daylight saving would do.
+// effectZone is the time zone in which an effect's value is exact. Any without daylight saving would do.
 const effectZone = "+00:00"
 
-// columnEffect is what acknowledged updates do to one column: add to it, or store a value.
-type columnEffect struct {
-	Column string // quoted
-	Delta  int64  // in units of 10^-Scale
-	Scale  int
-	Value  []byte // hotrow's own SQL; nil for a counter
+// effect is what acknowledged updates do to one column: add to it, or store a value.
+type effect struct {
+	column string // quoted
+	delta  int64  // in units of 10^-scale
+	scale  int
+	value  []byte // hotrow's own SQL; nil for a counter
 }
 
-func (e *columnEffect) amount() string {
-	return decimal.New(e.Delta, int32(-e.Scale)).StringFixed(int32(e.Scale))
+func (e effect) amount() decimal.Decimal { return decimal.New(e.delta, int32(-e.scale)) }
+func (e effect) amountSQL() string       { return e.amount().StringFixed(int32(e.scale)) }
+
+func (e effect) assignment() string {
+	if e.value != nil {
+		return e.column + "=" + string(e.value)
+	}
+	return e.column + "=" + e.column + "+(" + e.amountSQL() + ")"
 }
 
 // mergeEffects follows the effects in dst with later ones, which it copies.
-func mergeEffects(dst, later []columnEffect) []columnEffect {
+func mergeEffects(dst, later []effect) []effect {
 	for _, e := range later {
-		i := effectIndex(dst, e.Column)
+		i := slices.IndexFunc(dst, func(known effect) bool { return known.column == e.column })
 		if i < 0 {
-			i, dst = len(dst), append(dst, columnEffect{Column: e.Column, Scale: e.Scale})
+			i, dst = len(dst), append(dst, effect{column: e.column, scale: e.scale})
 		}
-		dst[i].Delta += e.Delta
-		if e.Value != nil {
-			dst[i].Value = append(dst[i].Value[:0], e.Value...)
+		dst[i].delta += e.delta
+		if e.value != nil {
+			dst[i].value = append(dst[i].value[:0], e.value...)
 		}
 	}
 	return dst
 }
 
-func effectIndex(effects []columnEffect, column string) int {
-	for i := range effects {
-		if effects[i].Column == column {
-			return i
+// effectOn returns one that adds nothing if the layer leaves the column alone.
+func (l *layer) effectOn(column string) effect {
+	for _, e := range l.effects {
+		if e.column == column {
+			return e
 		}
 	}
-	return -1
-}
-
-// deltaOf returns what the effects add to a column.
-func deltaOf(effects []columnEffect, column string) int64 {
-	if i := effectIndex(effects, column); i >= 0 {
-		return effects[i].Delta
-	}
-	return 0
-}
-
-// effectsSQL applies effects to a row. It adds, so that other writers lose nothing, and never inserts.
-func effectsSQL(quotedTable, row string, effects []columnEffect) string {
-	assignments := make([]string, len(effects))
-	for i, e := range effects {
-		assignments[i] = e.Column + "=" + string(e.Value)
-		if e.Value == nil {
-			assignments[i] += e.Column + "+(" + e.amount() + ")"
-		}
-	}
-	return "UPDATE " + quotedTable + " SET " + strings.Join(assignments, ",") + " WHERE " + row
+	return effect{}
 }

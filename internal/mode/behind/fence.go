@@ -1,8 +1,6 @@
 package behind
 
-import (
-	"encoding/binary"
-)
+import "encoding/binary"
 
 const stripes = 4096
 
@@ -23,7 +21,7 @@ type fences struct {
 	// are. It takes no fence, or a busy row would never be free of them. These sum the amounts of
 	// such updates, for which the counters' ranges must leave room.
 	commutingBegun, commutingEnded uint64
-	// early updates of their rows wait for them instead. Otherwise one reader could see the late
+	// Early updates of their rows wait for them instead. Otherwise one reader could see the late
 	// update without an early one, and another the early one without the late.
 	lateByRow map[string]*lateUpdates // by identity
 }
@@ -45,45 +43,33 @@ func (f *fences) releasedSince(r *pendingRow, since uint64) bool {
 // fenceTable stops early updates of the whole table, and waits for those that were.
 func (h *handler) fenceTable(t *table) error {
 	h.take(&t.wide)
-	return t.flushAll(h.awaiter(t))
+	return t.flushAll(t.waitAs(h.Client))
 }
 
-// fenceRows is fenceTable for the rows with these identities.
-func (h *handler) fenceRows(t *table, identities []string) error {
-	for _, identity := range identities {
-		h.take(t.stripe(t.rowID(identity)))
-	}
-	return t.flushRows(h.awaiter(t), identities...)
-}
-
-// awaiter waits for a table's flushes. None gets through while the server is read-only, but then a write has its own answer.
-func (h *handler) awaiter(t *table) awaiter {
-	return func(ready <-chan struct{}) error {
-		if state := t.readState(everything); state.readOnly && state.definition != nil {
-			if err := h.ReadOnlyError(state.definition, state.rule.Columns[0]); err != nil {
-				return err
-			}
+// fenceKeys is fenceTable for some rows, if it can tell which.
+func (h *handler) fenceKeys(t *table, keys rowKeys) error {
+	identities, known := t.resolve(keys)
+	switch {
+	// A transaction could find, and keep locked, a row that others create in a moment.
+	case !known, !h.Transaction.Autocommits() && len(identities) < len(keys.wheres):
+		return h.fenceTable(t)
+	case h.commutes:
+		h.endCommuting = t.beginCommuting(h.early.effects, identities)
+	default:
+		for _, identity := range identities {
+			h.take(t.stripe(t.rowID(identity)))
 		}
-		return h.Wait(ready)
 	}
+	return t.flushRows(t.waitAs(h.Client), identities...)
 }
 
 func (h *handler) take(f *fence) {
-	if h.fenced == nil {
-		h.fenced = map[*fence]struct{}{}
-	}
-	if _, has := h.fenced[f]; !has {
-		h.fenced[f] = struct{}{}
+	if !h.fenced[f] {
+		h.fenced[f] = true
 		h.store.mu.Lock()
 		f.count++
 		h.store.mu.Unlock()
 	}
-}
-
-func (h *handler) hasFenced(t *table, id rowID) bool {
-	_, wide := h.fenced[&t.wide]
-	_, one := h.fenced[t.stripe(id)]
-	return wide || one
 }
 
 func (h *handler) releaseFences() {
@@ -98,43 +84,32 @@ func (h *handler) releaseFences() {
 	clear(h.fenced)
 }
 
-// commuting is an update on its way to the server that fences nothing.
-type commuting struct {
-	table      *table
-	amount     uint64
-	identities []string
-}
-
-func (t *table) beginCommuting(e *earlyUpdate, identities []string) commuting {
-	passing := commuting{table: t, identities: identities}
-	for _, effect := range e.Effects {
-		passing.amount = max(passing.amount, uint64(max(effect.Delta, -effect.Delta)))
+// beginCommuting is for an update on its way to the server that fences nothing.
+func (t *table) beginCommuting(effects []effect, identities []string) (end func()) {
+	var amount uint64
+	for _, e := range effects {
+		amount = max(amount, uint64(max(e.delta, -e.delta)))
 	}
 	t.store.mu.Lock()
 	defer t.store.mu.Unlock()
-	t.commutingBegun += passing.amount
-	if t.lateByRow == nil {
-		t.lateByRow = map[string]*lateUpdates{}
-	}
+	t.commutingBegun += amount
 	for _, identity := range identities {
 		if t.lateByRow[identity] == nil {
 			t.lateByRow[identity] = &lateUpdates{ended: make(chan struct{})}
 		}
 		t.lateByRow[identity].count++
 	}
-	return passing
-}
-
-func (p commuting) end() {
-	p.table.store.mu.Lock()
-	defer p.table.store.mu.Unlock()
-	p.table.commutingEnded += p.amount
-	for _, identity := range p.identities {
-		late := p.table.lateByRow[identity]
-		late.count--
-		if late.count == 0 {
-			close(late.ended)
-			delete(p.table.lateByRow, identity)
+	return func() {
+		t.store.mu.Lock()
+		defer t.store.mu.Unlock()
+		t.commutingEnded += amount
+		for _, identity := range identities {
+			late := t.lateByRow[identity]
+			late.count--
+			if late.count == 0 {
+				close(late.ended)
+				delete(t.lateByRow, identity)
+			}
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package behind
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -13,7 +14,13 @@ import (
 	"github.com/hotrow/hotrow/internal/server/backend"
 )
 
-var errRowGone = errors.New("the row no longer exists")
+var (
+	errRowGone   = errors.New("the row no longer exists")
+	errRowLocked = errors.New("another transaction has a row locked")
+)
+
+// isTrouble reports whether the server as a whole is in the way.
+func isTrouble(err error) bool { return err != nil && !errors.Is(err, errRowLocked) }
 
 // refusals are errors that no retry would end. With one that isRefusal does not know, the changes stay pending.
 var refusals = []uint16{
@@ -26,11 +33,7 @@ var refusals = []uint16{
 }
 
 // isRefusal also knows a refusal by its SQLSTATE, since a trigger can signal any error number.
-func isRefusal(err error) bool {
-	var sent *mysql.MyError
-	if !errors.As(err, &sent) {
-		return false
-	}
+func isRefusal(sent *mysql.MyError) bool {
 	const cardinality, data, constraint, signal = "21", "22", "23", "45"
 	class := sent.State[:min(len(sent.State), 2)]
 	return slices.Contains(refusals, sent.Code) || slices.Contains([]string{cardinality, data, constraint, signal}, class)
@@ -41,11 +44,12 @@ func isRefusal(err error) bool {
 // one whose COMMIT is still under way holds the row's lock, and has moved the position by the time
 // that the lock is had.
 type flush struct {
-	table *table
-	conn  *backend.Conn
-	waits bool // for the lock of its only row; otherwise it skips locked rows
-	parts []*part
-	gtid  string
+	table   *table
+	conn    *backend.Conn
+	waits   bool // for the lock of its only row; otherwise it skips locked rows
+	parts   []*part
+	takenAt time.Time
+	gtid    string
 }
 
 // part is one row's share of a flush.
@@ -54,31 +58,27 @@ type part struct {
 	blocked bool
 	refusal error
 	taken   layer // all that it is to write; empty if that is nothing
-	takenAt time.Time
 }
 
-// flush tries to flush busy rows. It returns false if the server as a whole is in the way.
-func (t *table) flush(rows []*pendingRow, waits bool) bool {
-	f, started := &flush{table: t, waits: waits}, time.Now()
+// flush tries to flush busy rows.
+func (t *table) flush(rows []*pendingRow, waits bool) error {
 	slices.SortFunc(rows, func(a, b *pendingRow) int { return strings.Compare(a.identity, b.identity) })
+	attempt := func(conn *backend.Conn) *flush {
+		return &flush{table: t, conn: conn, waits: waits, parts: each(rows, func(r *pendingRow) *part { return &part{row: r} })}
+	}
+	f, started := attempt(nil), time.Now() // in case no connection is to be had
 	err := t.pool.Do(func(conn *backend.Conn) error {
-		f.conn, f.parts = conn, nil
-		for _, r := range rows {
-			f.parts = append(f.parts, &part{row: r})
-		}
+		f = attempt(conn)
 		err := f.run()
 		f.gtid = conn.GTID
 		return err
 	})
-	for _, r := range rows[len(f.parts):] { // no connection was to be had
-		f.parts = append(f.parts, &part{row: r})
-	}
-	if err != nil && slices.ContainsFunc(f.parts, func(p *part) bool { return p.blocked }) && backend.ErrorCode(err) == mysql.ER_LOCK_WAIT_TIMEOUT {
+	if backend.ErrorCode(err) == mysql.ER_LOCK_WAIT_TIMEOUT && slices.ContainsFunc(f.parts, func(p *part) bool { return p.blocked }) {
 		err = errRowLocked
 	}
 	f.count(err, time.Since(started))
 	f.settle(err, time.Since(started))
-	return err == nil || errors.Is(err, errRowLocked)
+	return err
 }
 
 func (f *flush) run() error {
@@ -105,48 +105,36 @@ func (f *flush) run() error {
 	return f.conn.Commit(f.positionsSQL()...)
 }
 
-func (f *flush) findSQL(p *part) string {
-	return "SELECT 1 FROM " + f.table.quoted + " WHERE " + p.row.identity
-}
-
 func (f *flush) lock() error {
-	var statements []string
 	var wanted context.Context
 	if f.waits {
 		wanted = f.table.store.alive
 	}
-	for _, p := range f.parts {
-		statements = append(statements, f.findSQL(p)+" FOR UPDATE")
-	}
+	find := "SELECT 1 FROM " + f.table.quoted
 	// The table's own lock comes first, or each row's statement would wait for it in turn.
-	results, err := f.conn.Begin(backend.ReadOnlySQL, "SELECT 1 FROM "+f.table.quoted+" LIMIT 0 FOR UPDATE")
+	results, err := f.conn.Begin(backend.ReadOnlySQL, find+" LIMIT 0 FOR UPDATE")
 	if len(results) > 0 && f.conn.CheckWritable(results[0]) != nil {
 		return backend.ErrReadOnly
 	}
 	if err == nil {
-		results, err = f.conn.Lock(wanted, statements)
-	}
-	if slices.Contains(refusals, backend.ErrorCode(err)) { // the table or its key is gone
-		for _, p := range f.parts {
-			p.refusal = err
-		}
-		return nil
-	}
-	if err != nil {
-		f.parts[0].blocked = f.waits
-		return err
+		results, err = f.conn.Lock(wanted, each(f.parts, func(p *part) string { return find + " WHERE " + p.row.identity + " FOR UPDATE" }))
 	}
 	for i, p := range f.parts {
-		if len(results[i].Rows) > 0 {
-			continue
-		}
-		found, err := f.conn.Run(f.findSQL(p))
-		if err != nil {
+		switch {
+		case slices.Contains(refusals, backend.ErrorCode(err)): // the table or its key is gone
+			p.refusal = err
+		case err != nil:
+			p.blocked = f.waits
 			return err
-		}
-		p.blocked = len(found[0].Rows) > 0
-		if !p.blocked {
-			p.refusal = errRowGone
+		case len(results[i].Rows) == 0:
+			found, err := f.conn.Run(find + " WHERE " + p.row.identity)
+			if err != nil {
+				return err
+			}
+			p.blocked = len(found[0].Rows) > 0
+			if !p.blocked {
+				p.refusal = errRowGone
+			}
 		}
 	}
 	return nil
@@ -154,7 +142,8 @@ func (f *flush) lock() error {
 
 // take gives each locked row's part the changes beyond its stored position.
 func (f *flush) take(stored map[rowID]uint64) {
-	t, now := f.table, time.Now()
+	t := f.table
+	f.takenAt = time.Now()
 	t.store.mu.Lock()
 	defer t.store.mu.Unlock()
 	for _, p := range f.parts {
@@ -162,8 +151,8 @@ func (f *flush) take(stored map[rowID]uint64) {
 		if p.blocked {
 			continue
 		}
-		if stored[r.id] < r.position && r.position > t.store.sweeps[t.schema].through && p.refusal == nil {
-			t.metrics.lostFlush.Inc()
+		if stored[r.id] < r.position && r.position > t.positions.sweeping && p.refusal == nil {
+			t.store.lostFlushes.WithLabelValues(t.label).Inc()
 			t.log.Error("the server has lost flushes that it had committed, as in a failover or a restore; counts are too low",
 				"row", r.identity, "stored_position", stored[r.id], "committed_position", r.position)
 		}
@@ -172,17 +161,13 @@ func (f *flush) take(stored map[rowID]uint64) {
 		for _, l := range r.unflushed() {
 			p.taken.absorb(&l)
 		}
-		r.sealed, r.magnitude, p.takenAt = p.taken.last, 0, now
+		r.sealed, r.magnitude = p.taken.last, 0
 	}
 }
 
 func (f *flush) write() error {
 	writing := slices.DeleteFunc(slices.Clone(f.parts), func(p *part) bool { return p.taken.last == 0 || p.refusal != nil })
-	statements := make([]string, len(writing))
-	for i, p := range writing {
-		statements[i] = effectsSQL(f.table.quoted, p.row.identity, p.taken.effects)
-	}
-	results, err := f.conn.RunEach(statements...)
+	results, err := f.conn.RunEach(each(writing, f.updateSQL)...)
 	for i, result := range results {
 		switch refusal := result.Refusal; {
 		case refusal == nil:
@@ -194,6 +179,11 @@ func (f *flush) write() error {
 		}
 	}
 	return err
+}
+
+// updateSQL adds, so that other writers lose nothing, and never inserts.
+func (f *flush) updateSQL(p *part) string {
+	return "UPDATE " + f.table.quoted + " SET " + strings.Join(each(p.taken.effects, effect.assignment), ",") + " WHERE " + p.row.identity
 }
 
 func (f *flush) count(err error, took time.Duration) {
@@ -212,47 +202,49 @@ func (f *flush) count(err error, took time.Duration) {
 }
 
 func (f *flush) settle(err error, took time.Duration) {
-	t := f.table
+	t, obstacle := f.table, err
 	t.store.mu.Lock()
 	defer t.store.mu.Unlock()
 	t.store.gtid = backend.LaterGTID(t.store.gtid, f.gtid)
 	if !f.waits {
 		t.flushTime += (took - t.flushTime) / flushTimeWeight
 	}
-	obstacle := err
 	for _, p := range f.parts {
 		r := p.row
 		if p.taken.last != 0 && err == nil {
-			r.position, r.since, r.solo = p.taken.last, p.takenAt, false
+			r.position, r.since = p.taken.last, f.takenAt
+			r.solo = false
 			t.confirm(r, r.position)
-			t.store.sweeps[t.schema].last = max(t.store.sweeps[t.schema].last, r.position)
+			t.positions.last = max(t.positions.last, r.position)
 		}
-		if p.blocked && obstacle == nil {
-			obstacle = errRowLocked
+		if p.blocked {
+			obstacle = cmp.Or(obstacle, errRowLocked)
+			r.solo = r.solo || p.taken.last != 0
 		}
-		r.solo = r.solo || p.blocked && p.taken.last != 0
 		switch {
 		case f.waits && err != nil:
-			t.rest(r)
+			t.after(retryAfter, func() { t.putBack(r) })
 		case p.blocked:
 			t.waitAlone(r)
 		default:
 			t.putBack(r)
 		}
 	}
-	t.report(obstacle)
-	close(t.progress)
-	t.progress = make(chan struct{})
-}
-
-// report logs the start and the end of trouble. A locked row is none.
-func (t *table) report(obstacle error) {
-	isTrouble := func(err error) bool { return err != nil && !errors.Is(err, errRowLocked) }
 	switch {
 	case isTrouble(obstacle) && !isTrouble(t.obstacle):
 		t.log.Error("cannot flush; acknowledged changes are kept and tried again", "error", obstacle)
 	case isTrouble(t.obstacle) && !isTrouble(obstacle):
 		t.log.Info("flushing again")
 	}
-	t.obstacle = obstacle
+	close(t.progress)
+	t.obstacle, t.progress = obstacle, make(chan struct{})
+}
+
+// each converts every item.
+func each[From, To any](items []From, convert func(From) To) []To {
+	converted := make([]To, len(items))
+	for i, item := range items {
+		converted[i] = convert(item)
+	}
+	return converted
 }

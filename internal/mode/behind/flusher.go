@@ -21,35 +21,42 @@ const (
 	leastLag = time.Second
 )
 
-var errRowLocked = errors.New("another transaction has a row locked")
+// The flusher's queues, in the order in which it serves them.
+const (
+	urgent = iota // a client waits
+	due
+	priorities
+)
 
-// request asks for a flush of what the row has now. Urgent rows have a client waiting.
-func (t *table) request(r *pendingRow, urgent bool) {
+// request asks for a flush of what the row has now.
+func (t *table) request(r *pendingRow, queue int) {
 	r.wanted = t.store.clock
-	switch {
-	case urgent && !r.isUrgent:
-		r.isUrgent, t.urgent = true, append(t.urgent, r)
-	case !urgent && !r.isDue:
-		r.isDue, t.due = true, append(t.due, r)
-	default:
-		return
+	if !r.queued[queue] {
+		r.queued[queue], t.queues[queue] = true, append(t.queues[queue], r)
+		t.wakeFlusher()
 	}
-	t.wakeFlusher()
+}
+
+func (t *table) wakeFlusher() {
+	select {
+	case t.wake <- struct{}{}:
+	default:
+	}
 }
 
 func (t *table) keepFlushing(alive context.Context) {
 	for alive.Err() == nil {
 		rows, wait := t.nextFlush()
-		if len(rows) > 0 {
-			if !t.flush(rows, false) {
-				time.Sleep(retryAfter)
+		if len(rows) == 0 {
+			select {
+			case <-alive.Done():
+			case <-t.wake:
+			case <-time.After(wait):
 			}
 			continue
 		}
-		select {
-		case <-alive.Done():
-		case <-t.wake:
-		case <-time.After(wait):
+		if err := t.flush(rows, false); isTrouble(err) {
+			time.Sleep(retryAfter)
 		}
 	}
 }
@@ -60,25 +67,25 @@ func (t *table) nextFlush() (rows []*pendingRow, wait time.Duration) {
 	defer t.store.mu.Unlock()
 	wait = time.Hour
 	if !t.unrequested.IsZero() {
-		wait = time.Until(t.unrequested.Add(t.limits().Interval - 2*(t.backlogTime()+t.flushTime)))
+		wait = time.Until(t.unrequested.Add(t.entry.Rule.Flush.Interval - 2*(t.backlogTime()+t.flushTime)))
 	}
 	if wait <= 0 {
 		t.unrequested, wait = time.Time{}, time.Hour
 		for r := range t.pending {
-			t.request(r, false)
+			t.request(r, due)
 		}
 	}
-	return t.takeDue(), wait
+	return t.takeFrom(due, t.takeFrom(urgent, nil)), wait
 }
 
 // backlogTime is how long the full flushes of what is pending would take. It needs store.mu, as does the rest.
 func (t *table) backlogTime() time.Duration {
-	return time.Duration(len(t.pending)/t.limits().MaxRows) * t.flushTime
+	return time.Duration(len(t.pending)/t.entry.Rule.Flush.MaxRows) * t.flushTime
 }
 
 // lags reports whether a change of a row, which may be nil, could not be flushed within the interval.
 func (t *table) lags(r *pendingRow, now time.Time) bool {
-	bound := max(t.limits().Interval, leastLag)
+	bound := max(t.entry.Rule.Flush.Interval, leastLag)
 	switch {
 	case len(t.pending) > 0 && errors.Is(t.obstacle, backend.ErrReadOnly):
 		return true
@@ -89,17 +96,11 @@ func (t *table) lags(r *pendingRow, now time.Time) bool {
 	}
 }
 
-func (t *table) takeDue() []*pendingRow {
-	var rows []*pendingRow
-	for len(rows) < t.limits().MaxRows && len(t.urgent)+len(t.due) > 0 {
-		var r *pendingRow
-		if len(t.urgent) > 0 {
-			r, t.urgent = t.urgent[0], t.urgent[1:]
-			r.isUrgent = false
-		} else {
-			r, t.due = t.due[0], t.due[1:]
-			r.isDue = false
-		}
+// takeFrom fills up the rows of a flush.
+func (t *table) takeFrom(queue int, rows []*pendingRow) []*pendingRow {
+	for len(rows) < t.entry.Rule.Flush.MaxRows && len(t.queues[queue]) > 0 {
+		r := t.queues[queue][0]
+		r.queued[queue], t.queues[queue] = false, t.queues[queue][1:]
 		if r.busy || !r.lacks(r.wanted) {
 			continue
 		}
@@ -121,7 +122,7 @@ func (t *table) waitAlone(r *pendingRow) {
 	}
 	t.waiting++
 	t.store.workers.Go(func() {
-		safely.Run(t.log, func() { t.flush([]*pendingRow{r}, true) })
+		safely.Run(t.log, func() { _ = t.flush([]*pendingRow{r}, true) }) // after an error the row rests
 		t.store.mu.Lock()
 		defer t.store.mu.Unlock()
 		t.waiting--
@@ -140,9 +141,7 @@ func (t *table) park(r *pendingRow) {
 		return
 	}
 	t.unparking = true
-	time.AfterFunc(timing.Stall, func() {
-		t.store.mu.Lock()
-		defer t.store.mu.Unlock()
+	t.after(timing.Stall, func() {
 		for _, r := range t.parked {
 			t.putBack(r)
 		}
@@ -150,11 +149,12 @@ func (t *table) park(r *pendingRow) {
 	})
 }
 
-func (t *table) rest(r *pendingRow) {
-	time.AfterFunc(retryAfter, func() {
+// after runs work later, with store.mu.
+func (t *table) after(delay time.Duration, work func()) {
+	time.AfterFunc(delay, func() {
 		t.store.mu.Lock()
 		defer t.store.mu.Unlock()
-		t.putBack(r)
+		work()
 	})
 }
 
@@ -162,6 +162,6 @@ func (t *table) rest(r *pendingRow) {
 func (t *table) putBack(r *pendingRow) {
 	r.busy = false
 	if r.lacks(r.wanted) {
-		t.request(r, false)
+		t.request(r, due)
 	}
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/hotrow/hotrow/internal/base/metrics"
 	"github.com/hotrow/hotrow/internal/client/session"
 	"github.com/hotrow/hotrow/internal/config/rules"
-	"github.com/hotrow/hotrow/internal/mode/behind/journal"
 	"github.com/hotrow/hotrow/internal/net/wire"
 	"github.com/hotrow/hotrow/internal/server/backend"
 	"github.com/hotrow/hotrow/test/fake"
@@ -27,29 +26,29 @@ type fixture struct {
 }
 
 func newFixture() *fixture {
-	f := &fixture{mode: &mode{}, rule: fake.SKU(func(r *rules.Rule) { r.Ack = rules.AckMemory })}
-	s := newStore(Options{Pool: backend.NewPool(rules.Backend{}, nil, 1), Metrics: NewMetrics(metrics.New()), Log: slog.New(slog.DiscardHandler)}, journal.Run{})
-	s.stop()
-	f.table = s.addTable("shop", "sku", f.rule.Entry)
-	f.table.next, f.table.maxPending, s.sweeps["shop"].ready = f.rule.Entry, 100, true
+	env := session.Env{Config: &rules.Config{}, Pool: backend.NewPool(rules.Backend{}, nil, 1), Metrics: metrics.New(), Log: slog.New(slog.DiscardHandler)}
+	env.Config.Limits.PendingRows = 100
+	f := &fixture{mode: &mode{store: newStore(env, newCounters(env))}, rule: fake.SKU(func(r *rules.Rule) { r.Ack = rules.AckMemory })}
+	f.stop()
+	f.setRules([]*session.Rule{f.rule})
+	f.table = f.allTables()[0]
+	f.table.positions.ready = true
 	f.table.adoptDefinition(f.rule.Table())
-	f.store.Store(s)
 	return f
 }
 
 // see stands in for a look at an update's row.
 func (f *fixture) see(sql string, stock int64) {
-	conn := fake.Connect(&mode{}, f.rule)
+	conn := fake.Connect(&mode{store: newStore(f.Env, f.counters)}, f.rule)
 	conn.Run(sql)
 	var e earlyUpdate
-	e.Bind(conn.Statement.Update)
+	e.bind(conn.Statement.Update)
 	t, where := f.table, string(conn.Statement.Update.Where)
 	seen := &recentRead{
-		preview: &preview{Row: where, Ranges: []valueRange{{Max: 100}}},
-		row:     t.row(where), server: backend.Environment{Server: fake.Server}, began: t.store.tick(), expires: time.Now().Add(time.Hour),
+		identity: where, row: t.row(where), server: backend.Environment{Server: fake.Server}, began: t.store.tick(), expires: time.Now().Add(time.Hour),
 	}
 	seen.row.measure("`stock`", stock, everything, 0)
-	t.recentReads[signature{e.update.Plan(), string(e.Signature)}] = seen
+	t.recentReads[signature{e.earlyPlan, string(e.signature)}] = seen
 }
 
 func withPendingLike(t *testing.T) (*fixture, *fake.Conn) {
@@ -112,9 +111,9 @@ func TestAPointReadIsAmendedUnlessAFlushOverlapsIt(t *testing.T) {
 func TestNoUpdateIsEarlyWhileALateOneOfItsRowIsOnTheServer(t *testing.T) {
 	f := newFixture()
 	f.see(like, 0)
-	conn, late := fake.Connect(f, f.rule), f.table.beginCommuting(&earlyUpdate{}, []string{"`id`=1"})
+	conn, endLate := fake.Connect(f, f.rule), f.table.beginCommuting(nil, []string{"`id`=1"})
 	expect(t, conn, like, waited)
-	late.end()
+	endLate()
 	expect(t, conn, like, "answered")
 }
 
@@ -132,11 +131,11 @@ func TestAFencedRowIsNotAnsweredEarlyUntilTheTransactionEnds(t *testing.T) {
 func TestEarlyAnswersStop(t *testing.T) {
 	const second = "UPDATE sku SET stock = stock + 1 WHERE id = 2"
 	for why, arrange := range map[string]func(*fixture){
-		"at the end of the range":   func(f *fixture) { f.see(second, 100) },
-		"at limits.pending_rows":    func(f *fixture) { f.table.maxPending = 1 },
+		"at the end of the range":   func(f *fixture) { f.see(second, f.rule.Table().Column("stock").Max.IntPart()) },
+		"at limits.pending_rows":    func(f *fixture) { f.Config.Limits.PendingRows = 1 },
 		"when the server is frozen": func(f *fixture) { f.table.obstacle = backend.ErrReadOnly },
 		"while the rule changes":    func(f *fixture) { f.table.next = nil },
-		"without a position table":  func(f *fixture) { f.table.store.sweeps["shop"].ready = false },
+		"without a position table":  func(f *fixture) { f.table.positions.ready = false },
 	} {
 		t.Run(why, func(t *testing.T) {
 			f, conn := withPendingLike(t)
@@ -162,7 +161,7 @@ func TestASnapshotSeesOnlyWhatCameBeforeIt(t *testing.T) {
 }
 
 func TestARecordIsReadAsItWasWritten(t *testing.T) {
-	want := record{7, "shop", "sku", "`id`=1", []columnEffect{{Column: "`stock`", Delta: -250, Scale: 2}, {Column: "`note`", Value: []byte("'x'")}}}
+	want := record{7, "shop", "sku", "`id`=1", []effect{{column: "`stock`", delta: -250, scale: 2}, {column: "`note`", value: []byte("'x'")}}}
 	data := want.append(nil)
 	if got, err := parseRecord(data); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v", got, err)

@@ -22,11 +22,6 @@ func hasIdentity(table *schema.Table) bool {
 	})
 }
 
-// identitySQL selects what identityOf takes, for each row that meets one of the conditions.
-func identitySQL(table *schema.Table, wheres []string) string {
-	return "SELECT " + schema.QuotedList(table.Keys[0]) + " FROM " + table.Quoted + " WHERE " + strings.Join(wheres, " OR ")
-}
-
 // isIdentity reports whether a key's text is its row's identity, whichever row that is. Otherwise only the server knows that.
 func isIdentity(key []*schema.Column, table *schema.Table) bool {
 	return slices.Equal(key, table.Keys[0]) &&
@@ -35,7 +30,31 @@ func isIdentity(key []*schema.Column, table *schema.Table) bool {
 
 func namesIdentity(u *rewrite.Update) bool { return isIdentity(u.Plan().Key(), u.Table()) }
 
-// keyIsZoned reports whether u.Where means different rows in different time zones.
-func keyIsZoned(u *rewrite.Update) bool {
-	return slices.ContainsFunc(u.Plan().Key(), func(c *schema.Column) bool { return c.Class == schema.Timestamp })
+// rowKeys are the only rows of a table that a statement can use. The zero rowKeys may be any.
+type rowKeys struct {
+	table         *schema.Table
+	wheres        []string
+	areIdentities bool
+}
+
+func keysUpdated(u *rewrite.Update) rowKeys {
+	if slices.ContainsFunc(u.Plan().Key(), func(c *schema.Column) bool { return c.Class == schema.Timestamp }) {
+		return rowKeys{} // it means different rows in different time zones
+	}
+	return rowKeys{u.Table(), []string{string(u.Where)}, namesIdentity(u)}
+}
+
+// resolve returns the identities of the rows that keys mean, less those that the server does not have.
+func (t *table) resolve(keys rowKeys) (identities []string, known bool) {
+	t.store.mu.Lock()
+	known = len(keys.wheres) > 0 && t.adoptDefinition(keys.table)
+	t.store.mu.Unlock()
+	if !known || keys.areIdentities {
+		return keys.wheres, known
+	}
+	results, err := t.pool.Run("SELECT " + schema.QuotedList(keys.table.Keys[0]) + " FROM " + keys.table.Quoted + " WHERE " + strings.Join(keys.wheres, " OR "))
+	if err != nil {
+		return nil, false
+	}
+	return each(results[0].Rows, func(cells [][]byte) string { return identityOf(keys.table, cells) }), true
 }

@@ -8,20 +8,13 @@ import (
 	"github.com/pingcap/tidb/pkg/parser/ast"
 	"github.com/pingcap/tidb/pkg/parser/opcode"
 
+	"github.com/hotrow/hotrow/internal/client/session"
 	"github.com/hotrow/hotrow/internal/server/schema"
-	"github.com/hotrow/hotrow/internal/sql/value"
 	"github.com/hotrow/hotrow/rewrite"
 )
 
 // maxReadKeys is the most rows that a read by key may name.
 const maxReadKeys = 1000
-
-// rowKeys are the only rows of a table that a statement can see.
-type rowKeys struct {
-	Wheres []string
-	// Identities is set if each of Wheres is its row's identity.
-	Identities bool
-}
 
 // keyFinder reads a WHERE clause for the keys of one table.
 type keyFinder struct {
@@ -30,26 +23,30 @@ type keyFinder struct {
 	alias string
 }
 
-// keysRead returns the rows to which a SELECT's WHERE limits the table of refs, or none if it does not.
-func keysRead(t *rewrite.Template, refs *rewrite.References, values []value.Value, client schema.Repertoire) rowKeys {
-	tree, done := t.Tree(refs.Table)
+// keysRead returns the rows to which a SELECT's WHERE limits the table of refs.
+func (h *handler) keysRead(refs *rewrite.References) rowKeys {
+	template, values := h.Values()
+	if template == nil || h.Settings.Obstacle == session.ReasonSQLMode {
+		return rowKeys{}
+	}
+	tree, done := template.Tree(refs.Table)
 	defer done()
 	f := keyFinder{tree: tree, table: refs.Table}
 	statement, isSelect := tree.Statement().(*ast.SelectStmt)
 	if !isSelect || refs.Count() != 1 || statement.From == nil || statement.Where == nil || !f.findAlias(statement.From.TableRefs) {
 		return rowKeys{}
 	}
-	keys := rowKeys{Identities: true}
+	keys := rowKeys{table: f.table, areIdentities: true}
 	for _, pairs := range f.alternatives(statement.Where) {
-		row := tree.Row(pairs, values, client)
+		row := tree.Row(pairs, values, h.Settings.Repertoire)
 		if row.Where == "" {
 			return rowKeys{}
 		}
-		keys.Wheres = append(keys.Wheres, row.Where)
-		keys.Identities = keys.Identities && isIdentity(row.Key(), f.table)
+		keys.wheres = append(keys.wheres, row.Where)
+		keys.areIdentities = keys.areIdentities && isIdentity(row.Key(), f.table)
 	}
-	slices.Sort(keys.Wheres)
-	keys.Wheres = slices.Compact(keys.Wheres)
+	slices.Sort(keys.wheres)
+	keys.wheres = slices.Compact(keys.wheres)
 	return keys
 }
 

@@ -7,6 +7,51 @@ import (
 	"github.com/hotrow/hotrow/rewrite"
 )
 
+// order puts the statement behind what is pending, or rewrites it to see that.
+func (h *handler) order() (err error) {
+	st, autocommits := h.Statement, h.Transaction.Autocommits()
+	if !autocommits && st.MayUseTables() && st.Verb != sqltext.Configure && (st.Verb != sqltext.Select || !st.ReadsVariablesOnly()) {
+		if err := h.beforeChecked(session.Serializable); err != nil {
+			return err
+		}
+	}
+	if h.Merges() && !st.Update.IsUpsert() { // it touches nothing but its row
+		if t := h.store.table(st.Rule.Rule.Schema, st.Rule.Rule.Table); t != nil {
+			return h.fenceKeys(t, keysUpdated(st.Update))
+		}
+		return nil
+	}
+	h.mayRenew = h.mayRenew || h.hasSnapshot() && st.Verb == sqltext.Savepoint && st.StartsWith("ROLLBACK")
+	h.reach, err = h.Reach()
+	if err != nil {
+		return err
+	}
+	opaque, err := h.beforeOpaque()
+	switch {
+	case err != nil:
+		return err
+	case st.Verb == sqltext.Begin && st.Has(sqltext.ConsistentSnapshot):
+		return h.beforeSnapshot()
+	case opaque:
+		return nil
+	case st.Verb != sqltext.Inspect:
+		return h.beforeKnown()
+	case !autocommits && inspectsTables(st.SQL):
+		return h.beforePossibleSnapshot()
+	default:
+		return nil
+	}
+}
+
+// inspectsTables tells EXPLAIN and SHOW COLUMNS from the likes of SHOW WARNINGS, which a hidden query would spoil.
+func inspectsTables(sql []byte) bool {
+	l := sqltext.NewLexer(sql, sqltext.Syntax{})
+	if first := l.Next(); !first.Is("SHOW") {
+		return !first.IsAny("GET", "KILL")
+	}
+	return !l.Next().IsAny("WARNINGS", "ERRORS", "COUNT", "VARIABLES", "STATUS", "SESSION", "LOCAL", "GLOBAL")
+}
+
 // beforeOpaque deals with a statement of which only a few words can be trusted, and reports whether it is one.
 func (h *handler) beforeOpaque() (bool, error) {
 	st, reach := h.Statement, h.reach
@@ -27,7 +72,7 @@ func (h *handler) beforeOpaque() (bool, error) {
 		!st.Has(sqltext.Flushes) && h.Transaction.Autocommits() && !reach.Begins
 	for _, t := range h.store.allTables() {
 		h.shadowed = h.shadowed || st.Has(sqltext.DefinesTemporary) && reach.MayName(t.name)
-		if route := reach.To(t.schema, t.name); onlyReached && route.Named == 0 && !route.Indirect() {
+		if onlyReached && !reach.Touches(t.schema, t.name) {
 			continue
 		}
 		if err := h.fenceTable(t); err != nil {
@@ -47,7 +92,8 @@ func (h *handler) beforeKnown() (err error) {
 		}
 		return nil
 	}
-	locks, isolation := reach.Events != 0 || reach.Locks, session.RepeatableRead
+	var isolation session.Isolation // stays unknown where it does not matter
+	locks := reach.Events != 0 || reach.Locks
 	if !locks && !autocommits {
 		isolation, err = h.Isolation()
 		if err != nil {
@@ -63,20 +109,16 @@ func (h *handler) beforeKnown() (err error) {
 			return err
 		}
 	}
-	for _, t := range h.store.allTables() {
-		if err := h.beforeLocking(t, locks); err != nil {
-			return err
-		}
+	err = h.store.eachTable(func(t *table) error { return h.beforeLocking(t, locks) })
+	if err != nil || locks {
+		return err
 	}
-	if locks {
-		return nil
-	}
-	return h.beforeRead(!autocommits && isolation == session.RepeatableRead)
+	return h.beforeRead(isolation == session.RepeatableRead)
 }
 
 // beforeLocking fences what the statement may lock. A plain read can too, by way of a function.
 func (h *handler) beforeLocking(t *table, locks bool) error {
-	reach := h.reach
+	reach, u := h.reach, h.Statement.Update
 	route := reach.To(t.schema, t.name)
 	switch {
 	case reach.UnseenCall, route.Writes, route.Locks && (!h.Transaction.Autocommits() || route.UsesColumns()), locks && (reach.Unseen || route.Reads):
@@ -85,53 +127,22 @@ func (h *handler) beforeLocking(t *table, locks bool) error {
 		return nil
 	case route.Named > 1:
 		return h.fenceTable(t)
-	case h.Statement.Update != nil && h.Settings.Current && h.Statement.Update.Table().Quoted == t.quoted && (h.Merges() || !h.Statement.Update.IsUpsert()):
-		return h.fenceUpdated(t)
+	case u != nil && h.Settings.Current && u.Table().Quoted == t.quoted && (h.Merges() || !u.IsUpsert()):
+		return h.fenceKeys(t, keysUpdated(u))
 	}
 	if definition := t.currentDefinition(); reach.Events == 0 && definition != nil {
 		if refs := h.references(definition); refs.Found && refs.Unsure == "" {
-			return h.fenceKeys(t, definition, h.keys(&refs))
+			return h.fenceKeys(t, h.keysRead(refs))
 		}
 	}
 	return h.fenceTable(t)
 }
 
-func (h *handler) fenceUpdated(t *table) error {
-	u := h.Statement.Update
-	if keyIsZoned(u) {
-		return h.fenceTable(t)
-	}
-	return h.fenceKeys(t, u.Table(), rowKeys{Wheres: []string{string(u.Where)}, Identities: namesIdentity(u)})
-}
-
-func (h *handler) fenceKeys(t *table, definition *schema.Table, keys rowKeys) error {
-	identities, known := t.resolve(definition, keys)
-	switch {
-	// A transaction could find, and keep locked, a row that others create in a moment.
-	case !known, !h.Transaction.Autocommits() && len(identities) < len(keys.Wheres):
-		return h.fenceTable(t)
-	case h.commutes:
-		h.commuting = t.beginCommuting(&h.early, identities)
-		return t.flushRows(h.awaiter(t), identities...)
-	default:
-		return h.fenceRows(t, identities)
-	}
-}
-
-func (h *handler) references(table *schema.Table) rewrite.References {
-	under := h.Statement.ParsedUnder
-	sql := h.Statement.Text()
+func (h *handler) references(table *schema.Table) *rewrite.References {
+	under, sql := h.Statement.ParsedUnder, h.Statement.Text()
 	if h.rewritten != nil { // for another table
 		sql = h.rewritten
 	}
-	return rewrite.FindReferences(h.Settings.FoldCase, sql, under.Syntax, under.Schema, table)
-}
-
-// keys returns the rows to which the statement limits a table.
-func (h *handler) keys(refs *rewrite.References) rowKeys {
-	template, values := h.Values()
-	if template == nil || h.Settings.Obstacle == session.ReasonSQLMode {
-		return rowKeys{}
-	}
-	return keysRead(template, refs, values, h.Settings.Repertoire)
+	refs := rewrite.FindReferences(h.Settings.FoldCase, sql, under.Syntax, under.Schema, table)
+	return &refs
 }

@@ -16,22 +16,25 @@ import (
 	"github.com/hotrow/hotrow/internal/sql/sqltext"
 )
 
-// positionTableName is in each schema that has a write-behind rule, where clients' grants tend to cover it.
-const positionTableName = "_hotrow_positions_v1"
-
 const (
-	positionColumns = " (run BINARY(16) NOT NULL, row_id BINARY(16) NOT NULL, position BIGINT UNSIGNED NOT NULL," +
+	// positionTableName is in each schema that has a write-behind rule, where clients' grants tend to cover it.
+	positionTableName = "_hotrow_positions_v1"
+	positionColumns   = " (run BINARY(16) NOT NULL, row_id BINARY(16) NOT NULL, position BIGINT UNSIGNED NOT NULL," +
 		" PRIMARY KEY (run, row_id)) ENGINE=InnoDB COMMENT='How far hotrow has flushed each row. Do not edit.'"
 	sweepRows = 5000 // in one DELETE
 )
 
-// sweep is the state of one schema's position table. It is guarded by pendingStore.mu.
-type sweep struct {
-	ready   bool
-	failure string // as last logged
-	last    uint64 // the highest position stored
-	through uint64 // positions up to here may have been deleted
-	done    uint64 // and up to here, have been
+// positionTable is that of one schema.
+type positionTable struct {
+	pool              *backend.Pool
+	quoted, ofThisRun string
+
+	// The rest is guarded by store.mu.
+	ready    bool
+	failure  string // as last logged
+	last     uint64 // the highest position stored
+	sweeping uint64 // positions up to here may have been deleted
+	swept    uint64 // and up to here, have been
 }
 
 // MissingGrants returns the GRANT statements that hotrow's account still needs for a rule.
@@ -42,66 +45,64 @@ func MissingGrants(grants schema.Grants, rule *rules.Rule) []string {
 	return nil
 }
 
-func positionTable(schemaName string) string { return sqltext.TableName(schemaName, positionTableName) }
-
 func binaryLiteral(id [16]byte) string { return "X'" + hex.EncodeToString(id[:]) + "'" }
 
-func (s *pendingStore) ofThisRun(schemaName string) string {
-	return " FROM " + positionTable(schemaName) + " WHERE run=" + binaryLiteral(s.run)
+func (s *store) positionsIn(schema string) *positionTable {
+	if s.positions[schema] == nil {
+		quoted := sqltext.TableName(schema, positionTableName)
+		s.positions[schema] = &positionTable{pool: s.Pool.In(schema), quoted: quoted, ofThisRun: " FROM " + quoted + " WHERE run=" + binaryLiteral(s.run)}
+	}
+	return s.positions[schema]
 }
 
-// positionSQL is a row's position as the statement that it stands in sees it.
-func (t *table) positionSQL(r *pendingRow) string {
-	return "COALESCE((SELECT position" + t.store.ofThisRun(t.schema) + " AND row_id=" + binaryLiteral(r.id) + "),0)"
+// lacksSQL tests that a row is not flushed up to a position, as the statement that it stands in sees it.
+func (p *positionTable) lacksSQL(r *pendingRow, position uint64) string {
+	return fmt.Sprintf("COALESCE((SELECT position%s AND row_id=%s),0)<%d", p.ofThisRun, binaryLiteral(r.id), position)
 }
 
-func createPositions(conn *backend.Conn, schemaName string) error {
-	_, err := conn.Run("CREATE TABLE IF NOT EXISTS " + positionTable(schemaName) + positionColumns)
+func (p *positionTable) create(conn *backend.Conn) error {
+	_, err := conn.Run("CREATE TABLE IF NOT EXISTS " + p.quoted + positionColumns)
+	return err
+}
+
+func (p *positionTable) prepare(conn *backend.Conn) error {
+	if _, err := conn.Run("SELECT 1 FROM " + p.quoted + " LIMIT 0"); err != nil {
+		if err := p.create(conn); err != nil {
+			return err
+		}
+	}
+	_, err := conn.Run("EXPLAIN INSERT INTO "+p.quoted+" VALUES ('','',0) ON DUPLICATE KEY UPDATE position=position", "EXPLAIN DELETE"+p.ofThisRun)
 	return err
 }
 
 // preparePositions makes sure of each position table before anything is acknowledged that needs it.
-func (s *pendingStore) preparePositions() {
+func (s *store) preparePositions() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	for _, t := range s.allTables() {
-		s.mu.Lock()
-		state := s.sweeps[t.schema]
-		needed := !state.ready && t.next != nil
-		s.mu.Unlock()
-		if !needed {
+		p := t.positions
+		if p.ready || t.next == nil {
 			continue
 		}
-		err := t.pool.Do(func(conn *backend.Conn) error {
-			name := positionTable(t.schema)
-			if _, err := conn.Run("SELECT 1 FROM " + name + " LIMIT 0"); err != nil {
-				if err := createPositions(conn, t.schema); err != nil {
-					return err
-				}
-			}
-			_, err := conn.Run("EXPLAIN INSERT INTO "+name+" VALUES ('','',0) ON DUPLICATE KEY UPDATE position=position",
-				"EXPLAIN DELETE"+s.ofThisRun(t.schema))
-			return err
-		})
+		s.mu.Unlock()
+		err := t.pool.Do(p.prepare)
 		s.mu.Lock()
-		state.ready = err == nil
-		if err != nil && err.Error() != state.failure {
-			state.failure = err.Error()
+		p.ready = err == nil
+		if err != nil && err.Error() != p.failure {
+			p.failure = err.Error()
 			t.log.Error("cannot write behind, so updates wait for their commit; hotrow check lists the grants needed",
 				"table", positionTableName, "error", err)
 		}
-		s.mu.Unlock()
 	}
 }
 
 // readPositions returns nil if the schema is gone, and with it the rows.
 func (f *flush) readPositions() (map[rowID]uint64, error) {
-	t, ids := f.table, make([]string, len(f.parts))
-	for i, p := range f.parts {
-		ids[i] = binaryLiteral(p.row.id)
-	}
-	results, err := f.conn.Run("SELECT row_id, position" + t.store.ofThisRun(t.schema) + " AND row_id IN (" + strings.Join(ids, ",") + ")")
+	positions, ids := f.table.positions, each(f.parts, func(p *part) string { return binaryLiteral(p.row.id) })
+	results, err := f.conn.Run("SELECT row_id, position" + positions.ofThisRun + " AND row_id IN (" + strings.Join(ids, ",") + ")")
 	if code := backend.ErrorCode(err); code == mysql.ER_NO_SUCH_TABLE || code == mysql.ER_BAD_DB_ERROR {
 		f.conn.Rollback()
-		createErr := createPositions(f.conn, t.schema)
+		createErr := positions.create(f.conn)
 		if backend.ErrorCode(createErr) == mysql.ER_BAD_DB_ERROR && !slices.ContainsFunc(f.parts, func(p *part) bool { return p.refusal == nil }) {
 			return nil, nil
 		}
@@ -112,11 +113,9 @@ func (f *flush) readPositions() (map[rowID]uint64, error) {
 	}
 	stored := map[rowID]uint64{}
 	for _, cells := range results[0].Rows {
-		var id rowID
-		copy(id[:], cells[0])
-		stored[id], err = strconv.ParseUint(string(cells[1]), 10, 64)
+		stored[rowID(cells[0])], err = strconv.ParseUint(string(cells[1]), 10, 64)
 		if err != nil {
-			return nil, fmt.Errorf("reading %s: %w", positionTable(t.schema), err)
+			return nil, fmt.Errorf("reading %s: %w", positions.quoted, err)
 		}
 	}
 	return stored, nil
@@ -132,15 +131,15 @@ func (f *flush) positionsSQL() []string {
 	if len(tuples) == 0 {
 		return nil
 	}
-	return []string{"INSERT INTO " + positionTable(f.table.schema) + " VALUES " + strings.Join(tuples, ",") +
+	return []string{"INSERT INTO " + f.table.positions.quoted + " VALUES " + strings.Join(tuples, ",") +
 		" ON DUPLICATE KEY UPDATE position=VALUES(position)"}
 }
 
-// deletePositions deletes this run's positions up to one that nothing refers to any more.
+// sweep deletes this run's positions up to one that nothing refers to any more.
 // Those that it fails to delete only take up room.
-func (s *pendingStore) deletePositions(schemaName string, through uint64) bool {
-	sql := fmt.Sprintf("DELETE%s AND position<=%d ORDER BY run, row_id LIMIT %d", s.ofThisRun(schemaName), through, sweepRows)
-	return nil == s.Pool.In(schemaName).Do(func(conn *backend.Conn) error {
+func (p *positionTable) sweep(through uint64) (done bool) {
+	sql := fmt.Sprintf("DELETE%s AND position<=%d ORDER BY run, row_id LIMIT %d", p.ofThisRun, through, sweepRows)
+	return nil == p.pool.Do(func(conn *backend.Conn) error {
 		for {
 			if results, err := conn.RunIfWritable(sql); err != nil || results[0].AffectedRows < sweepRows {
 				return err

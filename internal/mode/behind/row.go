@@ -1,6 +1,7 @@
 package behind
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"slices"
 	"time"
@@ -17,7 +18,7 @@ func (t *table) rowID(identity string) rowID {
 // layer is consecutive changes of one row that nobody needs to tell apart.
 type layer struct {
 	first, last uint64 // positions
-	effects     []columnEffect
+	effects     []effect
 	statements  int
 	flushedAt   uint64 // when the server was known to have it; zero until then
 }
@@ -39,10 +40,10 @@ type pendingRow struct {
 	seenUntil time.Time
 	spans     []span
 
-	wanted          uint64 // a flush is wanted through this position
-	isUrgent, isDue bool   // it is in that queue
-	busy            bool   // a flush has it, or it rests between attempts
-	solo            bool   // writing it can wait for a lock, so it shares no flush
+	wanted uint64 // a flush is wanted through this position
+	queued [priorities]bool
+	busy   bool // a flush has it, or it rests between attempts
+	solo   bool // writing it can wait for a lock, so it shares no flush
 }
 
 func (t *table) row(identity string) *pendingRow {
@@ -54,6 +55,16 @@ func (t *table) row(identity string) *pendingRow {
 	return r
 }
 
+// rowsNamed leaves out those of which nothing is known.
+func (t *table) rowsNamed(identities []string) (rows []*pendingRow) {
+	for _, identity := range identities {
+		if r := t.rows[identity]; r != nil {
+			rows = append(rows, r)
+		}
+	}
+	return rows
+}
+
 func (r *pendingRow) unflushed() []layer { return r.layers[r.flushed:] }
 
 // lacks reports whether any change up to a position is still to be flushed.
@@ -61,7 +72,7 @@ func (r *pendingRow) lacks(through uint64) bool {
 	return r.flushed < len(r.layers) && r.layers[r.flushed].first <= through
 }
 
-func (r *pendingRow) add(position uint64, effects []columnEffect, views []uint64) {
+func (r *pendingRow) add(position uint64, effects []effect, views []uint64) {
 	if len(r.layers) == r.flushed || r.isCut(r.layers[len(r.layers)-1].last, position, views) {
 		r.compact(views)
 		r.layers = append(r.layers, layer{first: position})
@@ -95,10 +106,7 @@ func (r *pendingRow) compact(views []uint64) {
 }
 
 func (l *layer) absorb(later *layer) {
-	if l.first == 0 {
-		l.first = later.first
-	}
-	l.last = later.last
+	l.first, l.last = cmp.Or(l.first, later.first), later.last
 	l.statements += later.statements
 	l.effects = mergeEffects(l.effects, later.effects)
 }
@@ -128,7 +136,7 @@ func (t *table) release(r *pendingRow) {
 	})
 	r.flushed -= before - len(r.layers)
 	if r.flushed > 0 {
-		t.retaining[r] = struct{}{}
+		t.retaining[r] = true
 	} else {
 		delete(t.retaining, r)
 	}

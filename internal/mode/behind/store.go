@@ -1,12 +1,3 @@
-// Package behind acknowledges updates before the server has them, and keeps every other statement
-// from noticing. It is ack: journal and ack: memory.
-//
-// Each acknowledged update gets the next position of this run of the process. A flush stores, in
-// the transaction that changes a row, the highest position that the row now includes. Whoever must
-// know whether a change has arrived (a retry after a lost COMMIT, a replay, a reader) compares
-// positions, so rows flush, block and fail independently of one another.
-//
-// Read handler.go, accept.go, early.go and flush.go, in that order.
 package behind
 
 import (
@@ -14,39 +5,29 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io/fs"
-	"log/slog"
-	"os"
 	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
 	"github.com/hotrow/hotrow/internal/base/safely"
+	"github.com/hotrow/hotrow/internal/client/session"
 	"github.com/hotrow/hotrow/internal/config/rules"
 	"github.com/hotrow/hotrow/internal/mode/behind/journal"
-	"github.com/hotrow/hotrow/internal/server/backend"
-	"github.com/hotrow/hotrow/internal/server/catalog"
 )
 
 var journalLimits = journal.Limits{SegmentBytes: 8 << 20, TotalBytes: 1 << 30}
 
-// Options are what a pendingStore works with.
-type Options struct {
-	// Dir is state_dir, which the caller has locked with journal.Lock.
-	Dir     string
-	Pool    *backend.Pool
-	Graph   *catalog.Graph // nil for a replay
-	Metrics *Metrics
-	Log     *slog.Logger
-}
-
-// pendingStore holds the changes that one run of the process has acknowledged and the server may lack.
-type pendingStore struct {
-	Options
+// store holds the changes that one run of the process has acknowledged and the server may lack.
+type store struct {
+	session.Env
+	counters
 	run     journal.Run
-	journal *journal.Writer          // nil in a replay
+	journal *journal.Writer          // nil until a rule needs it, and in a replay
 	aside   sync.Mutex               // guards the set-aside file
 	tables  atomic.Pointer[[]*table] // replaced under mu
 
@@ -60,51 +41,62 @@ type pendingStore struct {
 	views     []uint64 // when each open view was taken, in order
 	lastGroup *journal.Group
 	record    []byte
-	gtid      string            // of the latest flush
-	sweeps    map[string]*sweep // by schema
+	gtid      string                    // of the latest flush
+	positions map[string]*positionTable // by schema
 }
 
-func newStore(options Options, run journal.Run) *pendingStore {
-	s := &pendingStore{Options: options, run: run, sweeps: map[string]*sweep{}}
+type counters struct{ notEarly, setAside, lostFlushes *prometheus.CounterVec }
+
+func newCounters(env session.Env) counters {
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return promauto.With(env.Metrics.Registry).NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+	}
+	return counters{
+		counter("hotrow_not_early_total", "Mergeable updates of a write-behind rule that waited for their commit, by reason.", "rule", "reason"),
+		counter("hotrow_set_aside_total", "Acknowledged statements that the server refused for good.", "rule"),
+		counter("hotrow_lost_flushes_total", "Times that the server turned out to have lost a committed flush of a row.", "rule"),
+	}
+}
+
+func newStore(env session.Env, c counters) *store {
+	s := &store{Env: env, counters: c, positions: map[string]*positionTable{}}
 	s.alive, s.stop = context.WithCancel(context.Background())
 	s.tables.Store(&[]*table{})
 	return s
 }
 
-func journalDir(stateDir string) string { return filepath.Join(stateDir, "journal") }
+func (s *store) journalDir() string { return filepath.Join(s.Config.StateDir, "journal") }
 
-// hasJournal reports whether a state_dir may hold changes that the server lacks.
-func hasJournal(stateDir string) bool {
-	files, err := os.ReadDir(journalDir(stateDir))
-	return len(files) > 0 || errors.Is(err, fs.ErrPermission)
-}
-
-// open starts a new run. Replay must have dealt with the one before.
-func open(options Options) (*pendingStore, error) {
-	var run journal.Run
-	_, _ = rand.Read(run[:]) // never fails
-	s := newStore(options, run)
-	var err error
-	s.journal, err = journal.Create(journalDir(s.Dir), run, journalLimits)
+// beginRun must follow the replay of the run before.
+func (s *store) beginRun() (err error) {
+	_, _ = rand.Read(s.run[:]) // never fails
+	s.journal, err = journal.Create(s.journalDir(), s.run, journalLimits)
 	if err != nil {
-		return nil, fmt.Errorf("starting the journal: %w", err)
+		return fmt.Errorf("starting the journal: %w", err)
 	}
-	s.Metrics.shared.WatchBacklog(s.backlog)
+	s.Metrics.WatchBacklog(s.backlog)
 	s.workers.Go(func() { safely.Keep(s.Log, s.keepTidy) })
-	return s, nil
+	return nil
 }
 
-// wants reports whether a rule has its updates acknowledged early.
-func wants(rule *rules.Rule) bool { return rule.Ack != rules.AckCommit && !rule.Observe }
-
-func (s *pendingStore) tick() uint64 {
+func (s *store) tick() uint64 {
 	s.clock++
 	return s.clock
 }
 
-func (s *pendingStore) allTables() []*table { return *s.tables.Load() }
+func (s *store) allTables() []*table { return *s.tables.Load() }
 
-func (s *pendingStore) table(schema, name string) *table {
+// eachTable stops at the first error.
+func (s *store) eachTable(visit func(*table) error) error {
+	for _, t := range s.allTables() {
+		if err := visit(t); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *store) table(schema, name string) *table {
 	for _, t := range s.allTables() {
 		if t.schema == schema && t.name == name {
 			return t
@@ -113,77 +105,28 @@ func (s *pendingStore) table(schema, name string) *table {
 	return nil
 }
 
-// setRules makes these the rules, and waits until what the old ones acknowledged is flushed.
-// A table that does not get there before ctx ends takes its new rule when it does.
-func (s *pendingStore) setRules(ctx context.Context, entries []*catalog.Entry, maxPendingRows int) error {
+// setRules makes these the rules. It returns the tables that must drain before they can leave their old one.
+func (s *store) setRules(next []*session.Rule) []*table {
 	s.mu.Lock()
-	for _, entry := range entries {
-		if s.table(entry.Rule.Schema, entry.Rule.Table) == nil {
-			s.addTable(entry.Rule.Schema, entry.Rule.Table, entry)
-		}
-	}
-	var changed []*table
+	defer s.mu.Unlock()
 	for _, t := range s.allTables() {
-		t.next, t.maxPending = nil, maxPendingRows
-		for _, entry := range entries {
-			if entry.Rule.Schema == t.schema && entry.Rule.Table == t.name {
-				t.next = entry
-			}
-		}
+		t.next = nil
+	}
+	for _, r := range next {
+		t := s.ensureTable(r.Entry)
+		t.next = r.Entry
 		t.adoptRule()
-		if t.next != t.entry {
-			changed = append(changed, t)
-		}
 	}
-	s.mu.Unlock()
-	s.preparePositions()
-	return flushTables(ctx, changed)
+	return slices.DeleteFunc(slices.Clone(s.allTables()), func(t *table) bool { return t.next == t.entry })
 }
 
-func flushTables(ctx context.Context, tables []*table) error {
-	failures := make([]error, len(tables))
-	var flushing sync.WaitGroup
-	for i, t := range tables {
-		flushing.Go(func() {
-			if t.flushAll(until(ctx)) != nil {
-				failures[i] = t.notFlushed()
-			}
-		})
-	}
-	flushing.Wait()
-	return errors.Join(failures...)
-}
-
-func until(ctx context.Context) awaiter {
-	return func(ready <-chan struct{}) error {
-		select {
-		case <-ready:
-			return nil
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-}
-
-// drain waits until the server has everything that was acknowledged before the call.
-func (s *pendingStore) drain(ctx context.Context) error { return flushTables(ctx, s.allTables()) }
-
-func (s *pendingStore) drainWhileProgressing(patience time.Duration) error {
-	for {
-		before, _ := s.backlog()
-		ctx, cancel := context.WithTimeout(context.Background(), patience)
-		err := s.drain(ctx)
-		cancel()
-		if after, _ := s.backlog(); err == nil || after >= before {
-			return err
-		}
-	}
-}
-
-// close drains and ends the run. If the server takes no row for as long as patience, the rest
+// endRun drains first. If the server takes no row for as long as drainPatience, the rest
 // stays in the journal, even under ack: memory. No handler may be in use.
-func (s *pendingStore) close(patience time.Duration) error {
-	drainErr := s.drainWhileProgressing(patience)
+func (s *store) endRun() error {
+	if s.journal == nil {
+		return nil
+	}
+	drainErr := s.drainWhileProgressing()
 	s.stop()
 	s.workers.Wait()
 	if drainErr != nil {
@@ -191,17 +134,21 @@ func (s *pendingStore) close(patience time.Duration) error {
 		return errors.Join(s.spill(), s.journal.Close())
 	}
 	_ = s.journal.Close() // the server has all that it may lack
-	if err := journal.Remove(journalDir(s.Dir)); err != nil {
-		return err
+	return s.removeRun()
+}
+
+func (s *store) drainWhileProgressing() error {
+	for {
+		before, _ := s.backlog()
+		err := drainWithin(drainPatience, s.allTables())
+		if after, _ := s.backlog(); err == nil || after >= before {
+			return err
+		}
 	}
-	for schema := range s.sweeps {
-		s.deletePositions(schema, s.clock)
-	}
-	return nil
 }
 
 // spill journals what was only in memory.
-func (s *pendingStore) spill() error {
+func (s *store) spill() error {
 	var groups []*journal.Group
 	for _, t := range s.allTables() {
 		for r := range t.pending {
@@ -212,7 +159,7 @@ func (s *pendingStore) spill() error {
 			}
 		}
 	}
-	for _, g := range slices.Compact(groups) {
+	for _, g := range groups {
 		if err := g.Wait(); err != nil {
 			return fmt.Errorf("acknowledged changes are lost, because neither the server nor the journal took them: %w", err)
 		}
@@ -220,7 +167,7 @@ func (s *pendingStore) spill() error {
 	return nil
 }
 
-func (s *pendingStore) backlog() (rows int, since time.Time) {
+func (s *store) backlog() (rows int, since time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	since = time.Now()

@@ -10,18 +10,15 @@ import (
 	"github.com/hotrow/hotrow/internal/config/rules"
 )
 
-const tidyInterval = timing.Stall
-
 // keepTidy gives back memory, journal space and position rows.
-func (s *pendingStore) keepTidy() {
-	ticker := time.NewTicker(tidyInterval)
-	defer ticker.Stop()
+func (s *store) keepTidy() {
+	ticks := time.Tick(timing.Stall)
 	var reported error
 	for {
 		select {
 		case <-s.alive.Done():
 			return
-		case <-ticker.C:
+		case <-ticks:
 		}
 		obstacle := s.journal.Obstacle()
 		switch {
@@ -33,8 +30,7 @@ func (s *pendingStore) keepTidy() {
 		reported = obstacle
 
 		unflushed, referred := s.forget()
-		journaled, _ := s.journal.Reclaim(unflushed) // an error becomes its obstacle
-		s.sweepPositions(min(referred, journaled) - 1)
+		s.sweepPositions(min(referred, s.journal.Reclaim(unflushed)) - 1)
 		s.preparePositions()
 		for _, t := range s.allTables() {
 			t.readState(everything) // keeps the definition fresh for reads while no update does
@@ -44,7 +40,7 @@ func (s *pendingStore) keepTidy() {
 
 // forget drops what nothing needs. It returns the lowest position that the journal must keep, and
 // the lowest that a flush or a view may yet compare with a stored one.
-func (s *pendingStore) forget() (unflushed, referred uint64) {
+func (s *store) forget() (unflushed, referred uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := time.Now()
@@ -77,19 +73,19 @@ func (s *pendingStore) forget() (unflushed, referred uint64) {
 	return unflushed, referred
 }
 
-func (s *pendingStore) sweepPositions(through uint64) {
+func (s *store) sweepPositions(through uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for schema, state := range maps.Clone(s.sweeps) {
-		if min(through, state.last) <= state.done {
+	for _, p := range maps.Clone(s.positions) {
+		if min(through, p.last) <= p.swept {
 			continue
 		}
-		state.through = max(state.through, through)
+		p.sweeping = max(p.sweeping, through)
 		s.mu.Unlock()
-		deleted := s.deletePositions(schema, through)
+		done := p.sweep(through)
 		s.mu.Lock()
-		if deleted {
-			state.done = through
+		if done {
+			p.swept = through
 		}
 	}
 }

@@ -2,7 +2,6 @@ package cache
 
 import (
 	"slices"
-	"time"
 
 	"github.com/hotrow/hotrow/internal/client/session"
 	"github.com/hotrow/hotrow/internal/server/catalog"
@@ -91,15 +90,13 @@ func (h *handler) mayMoveRow(table *schema.Table, reach *catalog.Reach) bool {
 
 func (h *handler) Ended(errorCode uint16) {
 	if h.defines { // TRUNCATE leaves the definition as it was
-		now := time.Now()
-		h.mode.definedAt.Store(&now)
-		h.defines = false
+		h.mode.store.expireAll()
 	}
 	if h.upserts != nil && !h.Statement.Summed {
 		h.touches.add(touch{rule: h.upserts})
 	}
+	h.defines, h.upserts = false, nil
 	// After an error, the transaction may still be open whatever the flags say.
-	h.upserts = nil
 	if h.Transaction.Autocommits() && errorCode == 0 && !h.Statement.Deferred {
 		h.touches.settle()
 	}

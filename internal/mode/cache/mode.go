@@ -11,7 +11,6 @@ import (
 	"context"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -23,8 +22,6 @@ type mode struct {
 	store  *store
 	rules  atomic.Pointer[[]*session.Rule] // those with a cache
 	misses *prometheus.CounterVec
-
-	definedAt atomic.Pointer[time.Time] // when the latest DDL through hotrow ended
 }
 
 // Start starts the mode. It must come first, to see the statements that other modes answer.
@@ -34,7 +31,6 @@ func Start(_ context.Context, env session.Env) (session.Mode, error) {
 		Name: "hotrow_not_cached_total", Help: "Autocommit reads of a table with reads: cached that went to the server, by reason.",
 	}, []string{"rule", "reason"})
 	add.NewGaugeFunc(prometheus.GaugeOpts{Name: "hotrow_cache_bytes", Help: "Memory that cached replies take."}, m.store.size)
-	m.definedAt.Store(new(time.Time))
 	m.rules.Store(new([]*session.Rule))
 	return m, nil
 }
@@ -49,7 +45,7 @@ func (m *mode) Prepare(next []*session.Rule) (func(bool), error) {
 			m.misses.WithLabelValues(r.Rule.Name(), string(reasonRefill))
 		}
 		m.rules.Store(&cached)
-		m.store.dropIdle()
+		m.store.expireAll()
 	}, nil
 }
 

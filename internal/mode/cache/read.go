@@ -51,14 +51,8 @@ func (h *handler) read(r *session.Rule, table *schema.Table) (*session.Decision,
 }
 
 func (h *handler) find(r *session.Rule, table *schema.Table, row rowMark) (*session.Decision, error) {
-	st := h.Statement
-	earliest := func(serial uint64) time.Time {
-		oldest := st.Started.Add(-r.Rule.ReadCache)
-		if definedAt := *h.mode.definedAt.Load(); definedAt.After(oldest) {
-			oldest = definedAt
-		}
-		return h.touches.earliest(r, row, serial, oldest)
-	}
+	oldest := h.Statement.Started.Add(-r.Rule.ReadCache)
+	earliest := func(serial uint64) time.Time { return h.touches.earliest(r, row, serial, oldest) }
 	for waits := 0; ; waits++ {
 		switch found := h.mode.store.find(r, table, h.key, earliest); {
 		case found.reply != nil && found.reply.Transcript == nil:

@@ -31,10 +31,16 @@ type key struct {
 type entry struct {
 	key
 	serial  uint64
-	bytes   int
 	reply   *reply          // nil until its first refill ends
 	filling <-chan struct{} // closed when the refill in flight ends or is overdue; nil if there is none
 	release context.CancelFunc
+}
+
+func (e *entry) size() int {
+	if e.reply == nil || e.reply.Transcript == nil {
+		return entryOverhead + len(e.text)
+	}
+	return entryOverhead + len(e.text) + 2*len(e.reply.Raw) // with the slices that point into it
 }
 
 // reply shows its row as it was at some moment between began and ended.
@@ -50,6 +56,7 @@ type store struct {
 	entries map[key]*entry
 	bytes   int
 	serial  uint64
+	expired time.Time // replies from before this are void
 }
 
 func newStore(limit int) *store { return &store{limit: limit, entries: map[key]*entry{}} }
@@ -69,11 +76,13 @@ func (s *store) find(rule *session.Rule, table *schema.Table, text []byte, earli
 	e := s.entries[key{rule, table, string(text)}]
 	switch {
 	case e == nil:
-		e = s.add(key{rule, table, string(text)})
-		if e == nil {
+		s.serial++
+		e = &entry{key: key{rule, table, string(text)}, serial: s.serial}
+		fits := s.add(e)
+		if !fits {
 			return finding{}
 		}
-	case e.reply != nil && !e.reply.began.Before(earliest(e.serial)):
+	case e.reply != nil && !e.reply.began.Before(s.expired) && !e.reply.began.Before(earliest(e.serial)):
 		return finding{serial: e.serial, reply: e.reply}
 	case e.filling != nil:
 		return finding{filling: e.filling}
@@ -83,15 +92,12 @@ func (s *store) find(rule *session.Rule, table *schema.Table, text []byte, earli
 	return finding{serial: e.serial, fill: e}
 }
 
-func (s *store) add(k key) *entry {
-	size := entryOverhead + len(k.text)
-	if !s.makeRoom(size) {
-		return nil
+func (s *store) add(e *entry) (fits bool) {
+	fits = s.makeRoom(e.size())
+	if fits {
+		s.entries[e.key], s.bytes = e, s.bytes+e.size()
 	}
-	s.serial, s.bytes = s.serial+1, s.bytes+size
-	e := &entry{key: k, serial: s.serial, bytes: size}
-	s.entries[k] = e
-	return e
+	return fits
 }
 
 // makeRoom drops arbitrary entries until more bytes fit.
@@ -111,7 +117,7 @@ func (s *store) makeRoom(more int) bool {
 }
 
 func (s *store) drop(e *entry) {
-	s.bytes -= e.bytes
+	s.bytes -= e.size()
 	delete(s.entries, e.key)
 }
 
@@ -119,29 +125,20 @@ func (s *store) drop(e *entry) {
 func (s *store) finish(e *entry, r *reply) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	size := entryOverhead + len(e.text)
-	if r != nil && r.Transcript != nil {
-		size += 2 * len(r.Raw) // with the slices that point into it
-	}
-	if r != nil && s.makeRoom(size-e.bytes) {
-		s.bytes += size - e.bytes
-		e.bytes = size
-		e.reply = r
-	} else {
-		s.drop(e)
-	}
+	s.drop(e)
 	e.release()
-	e.filling = nil
+	e.reply, e.filling = r, nil
+	if r != nil {
+		s.add(e)
+	}
 }
 
-func (s *store) dropIdle() {
+// expireAll voids every reply, those of the refills in flight included.
+func (s *store) expireAll() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, e := range s.entries {
-		if e.filling == nil {
-			s.drop(e)
-		}
-	}
+	s.expired = time.Now()
+	s.makeRoom(s.limit)
 }
 
 func (s *store) size() float64 {

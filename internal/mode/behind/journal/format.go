@@ -13,13 +13,7 @@ package journal
 
 import (
 	"encoding/binary"
-	"errors"
-	"fmt"
 	"hash/crc32"
-	"os"
-	"path/filepath"
-	"strconv"
-	"strings"
 )
 
 const (
@@ -75,33 +69,4 @@ func frameBody(data []byte) []byte {
 func isFollowed(data []byte) bool {
 	return len(data) >= frameHeaderBytes && endsInChecksum(data[:frameHeaderBytes]) &&
 		int(binary.LittleEndian.Uint32(data)) < len(data)-frameHeaderBytes
-}
-
-func segmentPath(dir string, number uint64) string {
-	return filepath.Join(dir, fmt.Sprintf("%012d%s", number, segmentSuffix))
-}
-
-// segmentNumbers lists a directory's segments, oldest first.
-func segmentNumbers(dir string) ([]uint64, error) {
-	entries, err := os.ReadDir(dir)
-	var numbers []uint64
-	for _, entry := range entries {
-		digits, isSegment := strings.CutSuffix(entry.Name(), segmentSuffix)
-		if number, err := strconv.ParseUint(digits, 10, 64); isSegment && err == nil {
-			numbers = append(numbers, number)
-		}
-	}
-	if errors.Is(err, os.ErrNotExist) {
-		return nil, nil
-	}
-	return numbers, err
-}
-
-// SyncDir makes the creation and removal of a directory's files durable.
-func SyncDir(dir string) error {
-	file, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
 }

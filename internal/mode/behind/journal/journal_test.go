@@ -152,13 +152,13 @@ func TestReclaimKeepsWhatIsNeededAndLiftsTheLimit(t *testing.T) {
 	if w.Obstacle() == nil {
 		t.Error("a full journal has no obstacle")
 	}
-	lowest, err := w.Reclaim(4)
-	if positions, _ := read(t, w.dir); err != nil || lowest != 3 || !slices.Equal(positions, []int{3, 4, 5, 6}) || w.Obstacle() != nil {
-		t.Errorf("kept %v, lowest %d, error %v, obstacle %v", positions, lowest, err, w.Obstacle())
+	lowest := w.Reclaim(4)
+	if positions, _ := read(t, w.dir); lowest != 3 || !slices.Equal(positions, []int{3, 4, 5, 6}) || w.Obstacle() != nil {
+		t.Errorf("kept %v, lowest %d, obstacle %v", positions, lowest, w.Obstacle())
 	}
-	lowest, err = w.Reclaim(7)
-	if positions, contents := read(t, w.dir); err != nil || lowest != math.MaxUint64 || positions != nil || contents.Run != testRun {
-		t.Errorf("kept %v of %+v, lowest %d, error %v", positions, contents, lowest, err)
+	lowest = w.Reclaim(7)
+	if positions, contents := read(t, w.dir); w.Obstacle() != nil || lowest != math.MaxUint64 || positions != nil || contents.Run != testRun {
+		t.Errorf("kept %v of %+v, lowest %d, obstacle %v", positions, contents, lowest, w.Obstacle())
 	}
 	must(t, w.Close())
 }
@@ -178,8 +178,8 @@ func TestFailedWriteIsReportedAndRepaired(t *testing.T) {
 	if add(w, 3).Wait() == nil {
 		t.Fatal("a record went in behind half a frame")
 	}
-	_, err = w.Reclaim(1)
-	must(t, errors.Join(err, w.Obstacle(), add(w, 4).Wait(), w.Close()))
+	w.Reclaim(1)
+	must(t, errors.Join(w.Obstacle(), add(w, 4).Wait(), w.Close()))
 	if positions, contents := read(t, w.dir); !slices.Equal(positions, []int{1, 4}) || contents.Damage != nil {
 		t.Errorf("read %v and %+v", positions, contents)
 	}

@@ -103,19 +103,3 @@ func (c *Contents) readFrame(body []byte, visit func([]byte) error) error {
 	}
 	return nil
 }
-
-// Remove deletes a journal, oldest segment first, so that a crash leaves no gap.
-func Remove(dir string) error {
-	numbers, err := segmentNumbers(dir)
-	for i := 0; err == nil && i < len(numbers); i++ {
-		err = removeSegment(dir, numbers[i])
-	}
-	return err
-}
-
-func removeSegment(dir string, number uint64) error {
-	if err := os.Remove(segmentPath(dir, number)); err != nil && !os.IsNotExist(err) {
-		return err
-	}
-	return SyncDir(dir)
-}

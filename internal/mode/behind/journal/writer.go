@@ -14,6 +14,8 @@ import (
 	"github.com/hotrow/hotrow/internal/base/safely"
 )
 
+const firstFrameBytes = 4 << 10
+
 // Limits bound a journal's files.
 type Limits struct {
 	SegmentBytes int64
@@ -28,31 +30,32 @@ type Group struct {
 	err         error
 }
 
-// Wait returns nil once the group is on disk. After an error it may or may not be.
+// Wait returns nil once the group is on disk. After an error it may or may not be. A nil group has no records.
 func (g *Group) Wait() error {
+	if g == nil {
+		return nil
+	}
 	<-g.done
 	return g.err
 }
 
 type segment struct {
 	number      uint64
-	first, last uint64 // the lowest and highest position in it; zero if it has none
+	first, last uint64 // the lowest and highest position in it; MaxUint64 and 0 if it has none
 	bytes       int64
 }
 
 // Writer appends to a journal. Records that arrive during one fsync share the next.
 type Writer struct {
-	dir    string
-	run    Run
-	limits Limits
-	wake   chan struct{}
-	closed chan struct{}
+	dir     string
+	run     Run
+	limits  Limits
+	writing sync.WaitGroup
 	// obstacle is why records should not be appended now, or nil.
 	obstacle atomic.Pointer[error]
 
-	mu    sync.Mutex
-	open  *Group
-	spare []byte
+	mu   sync.Mutex
+	open *Group
 
 	files    sync.Mutex // held across disk operations
 	segments []segment
@@ -66,29 +69,22 @@ func Create(dir string, run Run, limits Limits) (*Writer, error) {
 	if numbers, err := segmentNumbers(dir); err != nil || len(numbers) > 0 {
 		return nil, errors.Join(err, fmt.Errorf("%q still holds a journal", dir))
 	}
-	w := &Writer{dir: dir, run: run, limits: limits, next: 1, wake: make(chan struct{}, 1), closed: make(chan struct{})}
+	w := &Writer{dir: dir, run: run, limits: limits, next: 1}
 	w.failure = w.startSegment()
 	w.publishObstacle()
-	go w.writeGroups()
 	return w, nil
 }
 
 // Obstacle returns an error while the journal is full or its disk fails. Reclaim clears it.
-func (w *Writer) Obstacle() error {
-	if err := w.obstacle.Load(); err != nil {
-		return *err
-	}
-	return nil
-}
+func (w *Writer) Obstacle() error { return *w.obstacle.Load() }
 
 // Append copies a record. Its position, above zero, is what Reclaim goes by.
 func (w *Writer) Append(position uint64, record []byte) *Group {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.open == nil {
-		w.open = &Group{frame: append(w.spare, make([]byte, frameHeaderBytes)...), first: position, done: make(chan struct{})}
-		w.spare = nil
-		w.wake <- struct{}{} // one token for each group, taken before the group is
+		w.open = &Group{frame: make([]byte, frameHeaderBytes, firstFrameBytes), first: position, done: make(chan struct{})}
+		w.writing.Go(w.writeOpenGroup)
 	}
 	g := w.open
 	g.frame = append(binary.AppendUvarint(g.frame, uint64(len(record))), record...)
@@ -96,48 +92,41 @@ func (w *Writer) Append(position uint64, record []byte) *Group {
 	return g
 }
 
-func (w *Writer) writeGroups() {
-	defer close(w.closed)
-	for range w.wake {
-		runtime.Gosched() // clients that are ready to run join this group
-		w.files.Lock()
-		w.mu.Lock()
-		g := w.open
-		w.open = nil
-		w.mu.Unlock()
+// writeOpenGroup runs once for each group. The next opens only when this one has the files, which keeps them in order.
+func (w *Writer) writeOpenGroup() {
+	runtime.Gosched() // clients that are ready to run join this group
+	w.files.Lock()
+	defer w.files.Unlock()
+	w.mu.Lock()
+	g := w.open
+	w.open = nil
+	w.mu.Unlock()
 
-		g.err = safely.Call(func() error { return w.write(g) })
-		if g.err != nil {
-			w.failure = g.err
-		}
-		w.publishObstacle()
-		w.files.Unlock()
-		close(g.done)
-
-		w.mu.Lock()
-		w.spare, g.frame = g.frame[:0], nil
-		w.mu.Unlock()
+	if w.failure == nil {
+		w.failure = safely.Call(func() error { return w.write(g) })
 	}
+	w.publishObstacle()
+	g.err = w.failure
+	close(g.done)
 }
 
 func (w *Writer) write(g *Group) error {
-	if w.failure == nil && w.current().bytes >= w.limits.SegmentBytes {
-		w.failure = w.rotate()
-	}
-	if w.failure != nil {
-		return w.failure
+	if w.current().bytes >= w.limits.SegmentBytes {
+		if err := w.finishSegment(); err != nil {
+			return err
+		}
+		if err := w.startSegment(); err != nil {
+			return err
+		}
 	}
 	s := w.current()
-	if s.first == 0 {
-		s.first = g.first
-	}
 	s.first, s.last = min(s.first, g.first), max(s.last, g.last)
 	sealFrame(g.frame)
-	w.failure = writeDurably(w.file, g.frame)
-	if w.failure == nil {
+	err := writeDurably(w.file, g.frame)
+	if err == nil {
 		s.bytes += int64(len(g.frame))
 	}
-	return w.failure
+	return err
 }
 
 func writeDurably(file *os.File, data []byte) error {
@@ -158,13 +147,6 @@ func (w *Writer) publishObstacle() {
 		err = fmt.Errorf("the journal has reached its limit of %d bytes", w.limits.TotalBytes)
 	}
 	w.obstacle.Store(&err)
-}
-
-func (w *Writer) rotate() error {
-	if err := w.finishSegment(); err != nil {
-		return err
-	}
-	return w.startSegment()
 }
 
 func (w *Writer) finishSegment() error {
@@ -194,39 +176,21 @@ func (w *Writer) startSegment() error {
 	if err := errors.Join(writeDurably(file, segmentHeader(w.run)), SyncDir(w.dir)); err != nil {
 		return errors.Join(err, file.Close(), os.Remove(file.Name()))
 	}
-	w.file, w.segments = file, append(w.segments, segment{number: w.next, bytes: int64(headerBytes)})
+	w.file, w.segments = file, append(w.segments, segment{number: w.next, first: math.MaxUint64, bytes: int64(headerBytes)})
 	w.next++
 	return nil
 }
 
 // Reclaim deletes the segments whose positions are all below needed, and tries again after a failure.
-// It returns the lowest position that the journal may still hold.
-func (w *Writer) Reclaim(needed uint64) (lowest uint64, err error) {
+// It returns the lowest position that the journal may still hold. An error becomes the Obstacle.
+func (w *Writer) Reclaim(needed uint64) (lowest uint64) {
 	w.files.Lock()
 	defer w.files.Unlock()
-	defer w.publishObstacle()
-	if w.failure != nil || w.current().first != 0 && w.current().first < needed {
-		err = w.finishSegment()
-	}
-	for err == nil && len(w.segments) > 0 && w.segments[0].last < needed && (len(w.segments) > 1 || w.file == nil) {
-		err = removeSegment(w.dir, w.segments[0].number)
-		if err == nil {
-			w.segments = w.segments[1:]
-		}
-	}
-	if err == nil && w.file == nil {
-		err = w.startSegment()
-	}
-	w.failure = err
-	return w.lowest(), err
-}
-
-func (w *Writer) lowest() uint64 {
-	lowest := uint64(math.MaxUint64)
+	w.failure = w.removeBelow(needed)
+	w.publishObstacle()
+	lowest = math.MaxUint64
 	for _, s := range w.segments {
-		if s.first != 0 {
-			lowest = min(lowest, s.first)
-		}
+		lowest = min(lowest, s.first)
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -236,9 +200,24 @@ func (w *Writer) lowest() uint64 {
 	return lowest
 }
 
+func (w *Writer) removeBelow(needed uint64) (err error) {
+	if w.failure != nil || w.current().first < needed {
+		err = w.finishSegment()
+	}
+	for err == nil && len(w.segments) > 0 && w.segments[0].last < needed && (len(w.segments) > 1 || w.file == nil) {
+		err = removeSegment(w.dir, w.segments[0].number)
+		if err == nil {
+			w.segments = w.segments[1:]
+		}
+	}
+	if err == nil && w.file == nil {
+		return w.startSegment()
+	}
+	return err
+}
+
 // Close writes what has been appended. Nothing else may be called during or after it.
 func (w *Writer) Close() error {
-	close(w.wake)
-	<-w.closed
+	w.writing.Wait()
 	return errors.Join(w.failure, w.finishSegment())
 }
