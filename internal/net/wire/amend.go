@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -16,72 +17,40 @@ type Addition struct {
 // Amended returns a result of at most one row with an Addition made to each column. It returns
 // nil unless the result has just those columns, and each that changes is an exact number with room.
 func (t *Transcript) Amended(additions []Addition) *Transcript {
-	count := cursor{rest: t.payloads[0]}
-	if !t.HasRows || t.MultiResult || len(t.rows) > 1 || count.lengthEncodedInt() != uint64(len(additions)) || len(count.rest) > 0 && count.rest[0] == 0 {
+	if !t.HasRows || t.MultiResult || len(t.rows) > 1 || len(t.definitions) != len(additions) {
 		return nil
 	}
 	if len(t.rows) == 0 {
 		return t
 	}
-	row, ok := amendRow(t.rows[0], t.command == mysql.COM_STMT_EXECUTE, t.payloads[1:1+len(additions)], additions)
-	if !ok {
+	types, binaryRow := make([]columnType, len(additions)), t.command == mysql.COM_STMT_EXECUTE
+	for i, definition := range t.definitions {
+		if _, name := namesOf(definition); additions[i].Column != "" && additions[i].Column != string(name) {
+			return nil
+		}
+		types[i] = typeOf(definition)
+	}
+	row, err := rewriteRow(t.rows[0], binaryRow, types, func(i int, cell []byte) ([]byte, error) {
+		return types[i].sum(cell, additions[i].Amount, binaryRow)
+	})
+	if err != nil {
 		return nil
 	}
-	end := len(t.Raw) - headerSize - len(t.payloads[len(t.payloads)-1])
+	end := len(t.Raw) - headerSize - len(t.last)
 	start := end - headerSize - len(t.rows[0])
-	return &Transcript{Response: t.Response, Raw: append(AppendPacket(slices.Clone(t.Raw[:start]), t.Raw[start+3], row), t.Raw[end:]...)}
+	amended := *t
+	amended.rows, amended.Raw = [][]byte{row}, slices.Concat(t.Raw[:start], AppendPacket(nil, t.Raw[start+3], row), t.Raw[end:])
+	return &amended
 }
 
-func amendRow(payload []byte, binary bool, definitions [][]byte, additions []Addition) (row []byte, ok bool) {
-	c := cursor{rest: payload}
-	if binary {
-		row = slices.Clone(c.binaryRowHead(len(additions)))
+// sum returns the field that has an amount added to a cell, or nil if that changes nothing.
+func (t columnType) sum(cell []byte, amount decimal.Decimal, binaryRow bool) ([]byte, error) {
+	if amount.IsZero() {
+		return nil, nil
 	}
-	for i, add := range additions {
-		column, before, field := typeOf(definitions[i]), c.rest, []byte(nil)
-		switch {
-		case c.short || len(c.rest) == 0 && !binary:
-			return nil, false
-		case binary && isNullInRow(payload, i):
-		case binary:
-			field = column.text(c.parameter(column.fieldType))
-		case c.rest[0] == mysql.LocalInFile_HEADER:
-			c.bytes(1)
-		default:
-			field = c.lengthEncodedBytes()
-		}
-		if add.Column != "" && originalName(definitions[i]) != add.Column {
-			return nil, false
-		}
-		if add.Amount.IsZero() {
-			row = append(row, before[:len(before)-len(c.rest)]...)
-		} else if row, ok = column.appendSum(row, field, add.Amount, binary); !ok {
-			return nil, false
-		}
+	stored, err := decimal.NewFromString(string(t.digits(cell, binaryRow)))
+	if cell == nil || err != nil || !t.isExact() || stored.Exponent() != amount.Exponent() {
+		return nil, errors.ErrUnsupported
 	}
-	return row, c.err() == nil
+	return t.field([]byte(stored.Add(amount).StringFixed(-amount.Exponent())), binaryRow)
 }
-
-func (t columnType) appendSum(dst, field []byte, amount decimal.Decimal, binary bool) ([]byte, bool) {
-	stored, err := decimal.NewFromString(string(field))
-	if err != nil || !t.isExact() || stored.Exponent() != amount.Exponent() {
-		return nil, false
-	}
-	sum := []byte(stored.Add(amount).StringFixed(-amount.Exponent()))
-	if !binary {
-		return t.appendText(dst, sum), true
-	}
-	dst, err = t.appendBinary(dst, sum)
-	return dst, err == nil
-}
-
-func originalName(definition []byte) string {
-	c := cursor{rest: definition}
-	for range 5 { // catalog, schema, two names of the table, and the alias
-		c.lengthEncodedBytes()
-	}
-	return string(c.lengthEncodedBytes())
-}
-
-// RowCount counts the rows of all its results.
-func (t *Transcript) RowCount() int { return len(t.rows) }

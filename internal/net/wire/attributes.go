@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"bytes"
 	"slices"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -14,12 +13,7 @@ type Attribute struct{ Name, Value string }
 // One that has no attributes, or no room, stays as it is: offering them would change what the server expects later.
 func (a Attribute) InLogin(payload []byte, caps Capabilities) []byte {
 	c := cursor{rest: payload}
-	c.bytes(loginFixedSize)
-	c.skipText() // user
-	c.skipProof(caps, caps.Has(mysql.CLIENT_PLUGIN_AUTH_LENENC_CLIENT_DATA))
-	if caps.Has(mysql.CLIENT_CONNECT_WITH_DB) {
-		c.skipText()
-	}
+	c.loginSchema(caps)
 	return a.insert(payload, c, caps)
 }
 
@@ -27,19 +21,18 @@ func (a Attribute) InLogin(payload []byte, caps Capabilities) []byte {
 func (a Attribute) InChangeUser(payload []byte, caps Capabilities) []byte {
 	c := cursor{rest: payload}
 	c.bytes(1)
-	c.skipText() // user
-	c.skipProof(caps, false)
-	c.skipText() // schema
-	c.bytes(2)   // collation
+	c.skipCredentials(caps &^ Capabilities(mysql.CLIENT_PLUGIN_AUTH_LENENC_CLIENT_DATA))
+	c.text()   // schema
+	c.bytes(2) // collation
 	return a.insert(payload, c, caps)
 }
 
 // insert takes a cursor at the name of the plugin.
 func (a Attribute) insert(payload []byte, c cursor, caps Capabilities) []byte {
 	if caps.Has(mysql.CLIENT_PLUGIN_AUTH) {
-		c.skipText()
+		c.text()
 	}
-	before := payload[:len(payload)-len(c.rest)]
+	before := c.since(payload)
 	theirs := cursor{rest: c.lengthEncodedBytes()}
 	all := appendField(appendField(nil, a.Name), a.Value)
 	for len(theirs.rest) > 0 {
@@ -47,7 +40,7 @@ func (a Attribute) insert(payload []byte, c cursor, caps Capabilities) []byte {
 		name := theirs.lengthEncodedBytes()
 		theirs.lengthEncodedBytes()
 		if string(name) != a.Name {
-			all = append(all, pair[:len(pair)-len(theirs.rest)]...)
+			all = append(all, theirs.since(pair)...)
 		}
 	}
 	changed := slices.Concat(before, appendField(nil, all), c.rest)
@@ -55,20 +48,4 @@ func (a Attribute) insert(payload []byte, c cursor, caps Capabilities) []byte {
 		return payload
 	}
 	return changed
-}
-
-func (c *cursor) skipText() {
-	text, _, _ := bytes.Cut(c.rest, []byte{0})
-	c.bytes(uint64(len(text) + 1))
-}
-
-func (c *cursor) skipProof(caps Capabilities, mayBeLong bool) {
-	switch {
-	case mayBeLong:
-		c.lengthEncodedBytes()
-	case caps.Has(mysql.CLIENT_SECURE_CONNECTION):
-		c.bytes(c.uint(1))
-	default:
-		c.skipText()
-	}
 }

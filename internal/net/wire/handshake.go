@@ -50,7 +50,7 @@ func ParseGreeting(payload []byte, withheld Capabilities) (Greeting, error) {
 	if c.uint(1) != uint64(mysql.ClassicProtocolVersion) {
 		return Greeting{}, ErrMalformed
 	}
-	version := c.bytes(uint64(bytes.IndexByte(c.rest, 0) + 1))
+	version := c.text()
 	g := Greeting{ConnectionID: uint32(c.uint(4)), MariaDB: bytes.Contains(version, []byte("MariaDB"))}
 	c.bytes(9) // scramble, filler
 	low := c.uint(2)
@@ -58,7 +58,7 @@ func ParseGreeting(payload []byte, withheld Capabilities) (Greeting, error) {
 	g.Capabilities = Capabilities(low | c.uint(2)<<16)
 	c.bytes(7) // scramble length, reserved
 	extended := c.bytes(4)
-	if c.short || len(version) == 0 {
+	if c.short {
 		return Greeting{}, ErrMalformed
 	}
 	g.Capabilities = withExtended(g.Capabilities, extended, withheld)
@@ -77,6 +77,34 @@ func ParseLogin(payload []byte, withheld Capabilities) (Capabilities, error) {
 	}
 	binary.LittleEndian.PutUint32(payload, flags&^compression)
 	return withExtended(Capabilities(flags), payload[loginFixedSize-4:loginFixedSize], withheld), nil
+}
+
+// LoginSchema returns the default schema that a handshake response asks for, or "".
+func LoginSchema(payload []byte, caps Capabilities) string {
+	c := cursor{rest: payload}
+	return string(c.loginSchema(caps))
+}
+
+// loginSchema reads a handshake response as far as the name of the plugin.
+func (c *cursor) loginSchema(caps Capabilities) []byte {
+	c.bytes(loginFixedSize)
+	c.skipCredentials(caps)
+	if !caps.Has(mysql.CLIENT_CONNECT_WITH_DB) {
+		return nil
+	}
+	return c.text()
+}
+
+func (c *cursor) skipCredentials(caps Capabilities) {
+	c.text() // user
+	switch {
+	case caps.Has(mysql.CLIENT_PLUGIN_AUTH_LENENC_CLIENT_DATA):
+		c.lengthEncodedBytes()
+	case caps.Has(mysql.CLIENT_SECURE_CONNECTION):
+		c.bytes(c.uint(1))
+	default:
+		c.text()
+	}
 }
 
 // withExtended adds MariaDB's flags, whose presence it signals by clearing the lowest flag.

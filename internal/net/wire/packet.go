@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -26,6 +27,10 @@ func appendHeader(dst []byte, size int, seq byte) []byte {
 // AppendPacket frames a payload shorter than mysql.MaxPayloadLen.
 func AppendPacket(dst []byte, seq byte, payload []byte) []byte {
 	return append(appendHeader(dst, len(payload), seq), payload...)
+}
+
+func appendField[T string | []byte](dst []byte, field T) []byte {
+	return append(mysql.AppendLengthEncodedInteger(dst, uint64(len(field))), field...)
 }
 
 // ReadPacket reads one packet and not a byte more, because a TLS handshake may follow it.
@@ -81,24 +86,19 @@ func (c *cursor) lengthEncodedInt() uint64 {
 
 func (c *cursor) lengthEncodedBytes() []byte { return c.bytes(c.lengthEncodedInt()) }
 
+// text reads up to a zero byte.
+func (c *cursor) text() []byte {
+	text, _, _ := bytes.Cut(c.rest, []byte{0})
+	c.bytes(uint64(len(text) + 1))
+	return text
+}
+
+// since returns what has been read of an earlier rest.
+func (c *cursor) since(rest []byte) []byte { return rest[:len(rest)-len(c.rest)] }
+
 func (c *cursor) err() error {
 	if c.short {
 		return ErrMalformed
 	}
 	return nil
-}
-
-// TextRow splits a row of a text result into its cells. NULL becomes nil.
-func TextRow(payload []byte) ([][]byte, error) {
-	c := cursor{rest: payload}
-	var cells [][]byte
-	for len(c.rest) > 0 {
-		if c.rest[0] == mysql.LocalInFile_HEADER {
-			c.bytes(1)
-			cells = append(cells, nil)
-		} else {
-			cells = append(cells, c.lengthEncodedBytes())
-		}
-	}
-	return cells, c.err()
 }

@@ -147,24 +147,21 @@ func (c *cursor) types(count uint64, named bool) []byte {
 	for ; count > 0 && !c.short; count-- {
 		c.parameterType(named)
 	}
-	return start[:len(start)-len(c.rest)]
+	return c.since(start)
+}
+
+// fixedSizes are those of binary values that have no length before them.
+var fixedSizes = [256]uint8{
+	mysql.MYSQL_TYPE_TINY: 1, mysql.MYSQL_TYPE_SHORT: 2, mysql.MYSQL_TYPE_YEAR: 2,
+	mysql.MYSQL_TYPE_INT24: 4, mysql.MYSQL_TYPE_LONG: 4, mysql.MYSQL_TYPE_FLOAT: 4,
+	mysql.MYSQL_TYPE_LONGLONG: 8, mysql.MYSQL_TYPE_DOUBLE: 8,
 }
 
 func (c *cursor) parameter(fieldType byte) []byte {
-	switch fieldType {
-	case mysql.MYSQL_TYPE_NULL:
-		return nil
-	case mysql.MYSQL_TYPE_TINY:
-		return c.bytes(1)
-	case mysql.MYSQL_TYPE_SHORT, mysql.MYSQL_TYPE_YEAR:
-		return c.bytes(2)
-	case mysql.MYSQL_TYPE_LONG, mysql.MYSQL_TYPE_INT24, mysql.MYSQL_TYPE_FLOAT:
-		return c.bytes(4)
-	case mysql.MYSQL_TYPE_LONGLONG, mysql.MYSQL_TYPE_DOUBLE:
-		return c.bytes(8)
-	default:
-		return c.lengthEncodedBytes()
+	if size := fixedSizes[fieldType]; size > 0 || fieldType == mysql.MYSQL_TYPE_NULL {
+		return c.bytes(uint64(size))
 	}
+	return c.lengthEncodedBytes()
 }
 
 func appendParameter(dst []byte, fieldType byte, unsigned bool, field []byte) ([]byte, value.Kind) {
@@ -178,24 +175,21 @@ func appendParameter(dst []byte, fieldType byte, unsigned bool, field []byte) ([
 		return strconv.AppendInt(dst, int64(bits<<spare)>>spare, 10), value.Integer
 	case mysql.MYSQL_TYPE_DOUBLE:
 		f := math.Float64frombits(c.uint(8))
-		if math.IsNaN(f) || math.IsInf(f, 0) {
-			return dst, value.Unsupported
+		if !math.IsNaN(f) && !math.IsInf(f, 0) {
+			return strconv.AppendFloat(dst, f, 'f', -1, 64), value.Double
 		}
-		return strconv.AppendFloat(dst, f, 'f', -1, 64), value.Double
 	case mysql.MYSQL_TYPE_DECIMAL, mysql.MYSQL_TYPE_NEWDECIMAL:
-		if !plainDecimal.Match(field) {
-			return dst, value.Unsupported
+		if plainDecimal.Match(field) {
+			return append(dst, field...), value.Decimal
 		}
-		return append(dst, field...), value.Decimal
 	case mysql.MYSQL_TYPE_VARCHAR, mysql.MYSQL_TYPE_VAR_STRING, mysql.MYSQL_TYPE_STRING:
 		return append(dst, field...), value.BoundText
 	case mysql.MYSQL_TYPE_TINY_BLOB, mysql.MYSQL_TYPE_BLOB, mysql.MYSQL_TYPE_MEDIUM_BLOB, mysql.MYSQL_TYPE_LONG_BLOB:
 		return append(dst, field...), value.Bytes
 	case mysql.MYSQL_TYPE_DATE, mysql.MYSQL_TYPE_DATETIME, mysql.MYSQL_TYPE_TIMESTAMP:
 		return appendTemporal(dst, field, fieldType == mysql.MYSQL_TYPE_DATE)
-	default:
-		return dst, value.Unsupported
 	}
+	return dst, value.Unsupported
 }
 
 func appendTemporal(dst, field []byte, dateOnly bool) ([]byte, value.Kind) {

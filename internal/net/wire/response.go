@@ -17,6 +17,9 @@ type Part uint8
 const (
 	Framing     Part = iota // anything else
 	Row                     // a row of a result
+	ColumnCount             // the start of a result
+	Definition              // of a column or a parameter
+	Ending                  // an OK or EOF, which has the status flags
 	FileRequest             // the client now sends a file, ending with an empty packet
 )
 
@@ -28,9 +31,8 @@ const (
 	phaseText
 	phaseAuth
 	phasePrepared
-	phaseDefinitions // of a prepared statement
 	phaseResult
-	phaseColumns
+	phaseDefinitions
 	phaseColumnsEOF
 	phaseRows
 	phaseEndless
@@ -39,22 +41,24 @@ const (
 // Response follows the server's packets for one command, to find where they end
 // and what they say of the connection.
 type Response struct {
-	ErrorCode       uint16 // 0 on success
-	HasStatus       bool
-	Status          uint16
-	Warnings        bool
-	MultiResult     bool
-	AffectedRows    uint64
-	HasRows         bool   // the last result
-	StatementID     uint32 // of a COM_STMT_PREPARE
-	Params, Columns int
+	ErrorCode    uint16 // 0 on success
+	HasStatus    bool
+	Status       uint16
+	Warnings     bool
+	MultiResult  bool
+	AffectedRows uint64
+	HasRows      bool   // the last result
+	StatementID  uint32 // of a COM_STMT_PREPARE
+	Params       int
+	Columns      int // of that statement, or of the last result
 
 	cursorAsked bool
 	caps        Capabilities
 	command     byte
 	phase       phase
-	remaining   uint64
-	outParams   bool // the current result holds a procedure's OUT parameters
+	afterwards  phase  // what follows phaseDefinitions
+	remaining   uint64 // packets of that
+	outParams   bool   // the current result holds a procedure's OUT parameters
 	atOK        bool
 }
 
@@ -101,72 +105,60 @@ func (r *Response) AtOK() bool { return r.atOK }
 // Feed takes the next packet.
 func (r *Response) Feed(p Packet) (Part, error) {
 	r.atOK = false
-	if len(p.Head) == 0 {
-		if r.phase == phaseText {
-			r.phase = phaseDone
-		} else if r.phase != phaseAuth {
-			return Framing, ErrMalformed
-		}
-		return Framing, nil
+	switch {
+	case len(p.Head) > 0:
+		c := cursor{rest: p.Head}
+		part := r.read(&c, p.Size)
+		return part, c.err()
+	case r.phase == phaseText:
+		r.phase = phaseDone
+	case r.phase != phaseAuth:
+		return Framing, ErrMalformed
 	}
-	c, part := cursor{rest: p.Head}, Framing
-	switch first := p.Head[0]; {
+	return Framing, nil
+}
+
+func (r *Response) read(c *cursor, size int) Part {
+	switch first := c.rest[0]; {
 	case first == mysql.ERR_HEADER:
 		if code := uint16(c.uint(3) >> 8); code != progressReport {
 			r.ErrorCode, r.phase = code, phaseDone
 		}
-	case r.phase == phaseRows:
-		// A row can start with this byte too, but only if its first cell fills the packet.
-		if first == mysql.EOF_HEADER && p.Size < mysql.MaxPayloadLen {
-			r.readStatus(&c)
-			r.endResult()
-		} else {
-			part = Row
-		}
+	// A row can start like an EOF, but only if its first cell fills the packet.
+	case r.phase == phaseRows && (first != mysql.EOF_HEADER || size >= mysql.MaxPayloadLen):
+		return Row
+	case r.phase == phaseRows, r.phase == phaseResult && first == mysql.OK_HEADER:
+		r.HasRows = r.HasRows && r.phase == phaseRows
+		r.readStatus(c)
+		r.endResult()
+		return Ending
 	case r.phase == phaseResult && first == mysql.LocalInFile_HEADER:
-		part = FileRequest
-	default:
-		r.feedFraming(&c, first)
-	}
-	return part, c.err()
-}
-
-func (r *Response) feedFraming(c *cursor, first byte) {
-	switch r.phase {
-	case phaseText:
-		r.phase = phaseDone
-	case phaseStatus, phaseAuth:
-		if first == mysql.OK_HEADER || r.phase == phaseStatus {
-			r.readStatus(c)
-			r.phase = phaseDone
+		return FileRequest
+	case r.phase == phaseResult:
+		r.readColumnCount(c)
+		return ColumnCount
+	case r.phase == phaseDefinitions:
+		r.expectDefinitions(r.remaining-1, r.afterwards)
+		if first != mysql.EOF_HEADER {
+			return Definition
 		}
-	case phaseResult:
-		r.HasRows = first != mysql.OK_HEADER
-		if !r.HasRows {
-			r.readStatus(c)
-			r.endResult()
-		} else {
-			r.readColumnCount(c)
-		}
-	case phaseColumns:
-		r.remaining--
-		if r.remaining == 0 {
-			r.endColumns()
-		}
-	case phaseColumnsEOF:
+	case r.phase == phaseColumnsEOF:
 		r.readStatus(c)
 		r.phase, r.outParams = phaseRows, r.Status&mysql.SERVER_PS_OUT_PARAMS != 0
 		if r.openedCursor() {
 			r.phase = phaseDone
 		}
-	case phasePrepared:
+		return Ending
+	case r.phase == phaseStatus, r.phase == phaseAuth && first == mysql.OK_HEADER:
+		r.readStatus(c)
+		r.phase = phaseDone
+		return Ending
+	case r.phase == phasePrepared:
 		r.readPrepared(c)
-	case phaseDefinitions:
-		r.remaining--
-		if r.remaining == 0 {
-			r.phase = phaseDone
-		}
+	case r.phase == phaseText:
+		r.phase = phaseDone
 	}
+	return Framing
 }
 
 // openedCursor reports whether the rows wait for COM_STMT_FETCH. The flag alone does not say so:
@@ -198,38 +190,54 @@ func (r *Response) endResult() {
 	}
 }
 
-func (r *Response) readColumnCount(c *cursor) {
-	r.remaining, r.phase = c.lengthEncodedInt(), phaseColumns
-	// With optional or cached metadata, a flag says whether the definitions follow.
-	if len(c.rest) > 0 && c.rest[0] == 0 {
-		r.endColumns()
+func (r *Response) expectDefinitions(packets uint64, afterwards phase) {
+	r.remaining, r.afterwards = packets, afterwards
+	r.phase = phaseDefinitions
+	if packets == 0 {
+		r.phase = afterwards
 	}
 }
 
-func (r *Response) endColumns() {
-	r.phase = phaseColumnsEOF
+// definitionsFollow is false only with optional or cached metadata, where a flag says so.
+func (c *cursor) definitionsFollow() bool { return len(c.rest) == 0 || c.rest[0] != 0 }
+
+func (r *Response) readColumnCount(c *cursor) {
+	count, afterwards := c.lengthEncodedInt(), phaseColumnsEOF
+	r.HasRows, r.Columns = true, int(count)
 	if r.caps.Has(mysql.CLIENT_DEPRECATE_EOF) {
-		r.phase = phaseRows
+		afterwards = phaseRows
 	}
+	if !c.definitionsFollow() {
+		count = 0
+	}
+	r.expectDefinitions(count, afterwards)
 }
 
 func (r *Response) readPrepared(c *cursor) {
 	c.bytes(1)
 	r.StatementID = uint32(c.uint(4))
-	columns, params := c.uint(2), c.uint(2)
+	r.Columns, r.Params = int(c.uint(2)), int(c.uint(2))
 	c.bytes(1)
-	r.Params, r.Columns, r.Warnings = int(params), int(columns), c.uint(2) > 0
-	withDefinitions := len(c.rest) == 0 || c.rest[0] != 0
-	for _, count := range [...]uint64{params, columns} {
-		if withDefinitions {
-			r.remaining += count
-		}
-		if count > 0 && !r.caps.Has(mysql.CLIENT_DEPRECATE_EOF) {
-			r.remaining++
-		}
+	r.Warnings = c.uint(2) > 0
+	packets := 0
+	if c.definitionsFollow() {
+		packets = r.Params + r.Columns
 	}
-	r.phase = phaseDefinitions
-	if r.remaining == 0 {
-		r.phase = phaseDone
+	if !r.caps.Has(mysql.CLIENT_DEPRECATE_EOF) { // an EOF ends each list that is not empty
+		packets += min(r.Params, 1) + min(r.Columns, 1)
+	}
+	r.expectDefinitions(uint64(packets), phaseDone)
+}
+
+// statusAt is where the flags are in an EOF, and in an OK that counts few rows.
+const statusAt = 3
+
+// MarkInTransaction sets the in-transaction flag if the next packet has flags. The command must change few rows, and start no transaction.
+func (r *Response) MarkInTransaction(p Packet) {
+	if len(p.Head) <= statusAt || p.Size == mysql.MaxPayloadLen {
+		return
+	}
+	if p.Head[0] == mysql.EOF_HEADER || p.Head[0] == mysql.OK_HEADER && (r.phase == phaseStatus || r.phase == phaseResult) {
+		p.Head[statusAt] |= byte(mysql.SERVER_STATUS_IN_TRANS)
 	}
 }

@@ -70,7 +70,7 @@ func feed(t *testing.T, r *Response, packets ...string) (parts string) {
 		p.Head = p.Head[:min(p.Size, ResponseHead)]
 		part, err := r.Feed(p)
 		check(t, err)
-		parts += "FRL"[part : part+1]
+		parts += "FRFFFL"[part : part+1]
 	}
 	return parts
 }

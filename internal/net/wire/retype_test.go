@@ -41,8 +41,11 @@ func TestRetyperGivesTheOriginalColumns(t *testing.T) {
 	} {
 		retyper := NewRetyper(c.binary, wanted, actual)
 		for i, payload := range c.in {
-			part := Framing
-			if i == len(c.in)-1 {
+			part := Definition
+			switch i {
+			case 0:
+				part = ColumnCount
+			case len(c.in) - 1:
 				part = Row
 			}
 			got, err := retyper.Append(nil, AppendPacket(nil, byte(i+1), payload), part)
@@ -56,7 +59,7 @@ func TestRetyperGivesTheOriginalColumns(t *testing.T) {
 func TestRetyperRefusesAValueThatItWouldCut(t *testing.T) {
 	retyper := NewRetyper(true, [][]byte{definitionOf("tiny", columnType{4, mysql.MYSQL_TYPE_TINY, 0})},
 		[][]byte{definitionOf("sum", columnType{33, mysql.MYSQL_TYPE_NEWDECIMAL, 0})})
-	if _, err := retyper.Append(nil, AppendPacket(nil, 1, []byte{1, 0}), Framing); err != nil {
+	if _, err := retyper.Append(nil, AppendPacket(nil, 1, []byte{1, 0}), ColumnCount); err != nil {
 		t.Fatal(err)
 	}
 	if got, err := retyper.Append(nil, AppendPacket(nil, 2, []byte("\x00\x00\x03128")), Row); err == nil {

@@ -14,10 +14,6 @@ const (
 	statusAndWarnings = 4 // bytes of an OK
 )
 
-func appendField[T string | []byte](dst []byte, field T) []byte {
-	return append(mysql.AppendLengthEncodedInteger(dst, uint64(len(field))), field...)
-}
-
 // changeOfState has the trackers in the server's order. It is nil if none has anything to say.
 func (ok OK) changeOfState() (state []byte) {
 	if ok.LastGTID != "" {
@@ -75,7 +71,7 @@ func splitOK(payload []byte) (head, info []byte, changes Changes) {
 	ok.lengthEncodedInt()
 	ok.lengthEncodedInt()
 	ok.bytes(statusAndWarnings)
-	head, info = payload[:len(payload)-len(ok.rest)], ok.lengthEncodedBytes()
+	head, info = ok.since(payload), ok.lengthEncodedBytes()
 	for state := (cursor{rest: ok.lengthEncodedBytes()}); len(state.rest) > 0; {
 		changes = append(changes, change{byte(state.uint(1)), state.lengthEncodedBytes()})
 	}
@@ -87,7 +83,7 @@ func (t *Transcript) Changes() Changes {
 	if !t.AtOK() || t.Status&mysql.SERVER_SESSION_STATE_CHANGED == 0 || !t.caps.Has(mysql.CLIENT_SESSION_TRACK) {
 		return nil
 	}
-	_, _, changes := splitOK(t.payloads[len(t.payloads)-1])
+	_, _, changes := splitOK(t.last)
 	return changes
 }
 

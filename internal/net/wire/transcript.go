@@ -13,9 +13,8 @@ type Transcript struct {
 	Response
 	Raw []byte // its packets, with their headers
 
-	payloads [][]byte
-	rows     [][]byte
-	endings  [][]byte // its OK and EOF packets
+	first, last                []byte // payloads
+	definitions, rows, endings [][]byte
 }
 
 // ReadTranscript takes the payloads that answer a command from next, and no more. It has no Raw.
@@ -26,19 +25,20 @@ func ReadTranscript(command byte, caps Capabilities, next func() ([]byte, error)
 		if err != nil {
 			return nil, err
 		}
-		hadStatus := t.HasStatus
-		t.HasStatus = false
+		if t.first == nil {
+			t.first = payload
+		}
+		t.last = payload
 		part, err := t.Feed(Packet{Size: len(payload), Head: payload})
-		if t.HasStatus {
-			t.endings = append(t.endings, payload)
-		}
-		t.HasStatus = t.HasStatus || hadStatus
-		if err != nil {
+		switch {
+		case err != nil:
 			return nil, err
-		}
-		t.payloads = append(t.payloads, payload)
-		if part == Row {
+		case part == Definition:
+			t.definitions = append(t.definitions, payload)
+		case part == Row:
 			t.rows = append(t.rows, payload)
+		case part == Ending:
+			t.endings = append(t.endings, payload)
 		}
 	}
 	return t, nil
@@ -56,36 +56,28 @@ func ParseTranscript(command byte, caps Capabilities, raw []byte) (*Transcript, 
 	if err != nil {
 		return nil, err
 	}
-	t.Raw = raw[:len(raw)-len(c.rest)]
+	t.Raw = c.since(raw)
 	return t, nil
 }
 
-// ColumnNames returns those of a text result, or nil if the session asks for no metadata.
-func (t *Transcript) ColumnNames() []string {
-	if !t.HasRows || t.ErrorCode != 0 {
-		return nil
-	}
-	count := cursor{rest: t.payloads[0]}
-	names := make([]string, count.lengthEncodedInt())
-	if len(count.rest) > 0 && count.rest[0] == 0 {
-		return nil
-	}
-	for i := range names {
-		definition := cursor{rest: t.payloads[1+i]}
-		for range 4 { // catalog, schema, table and its real name
-			definition.lengthEncodedBytes()
-		}
-		names[i] = string(definition.lengthEncodedBytes())
+// ColumnNames returns those of a result, or nil if the session asks for no metadata.
+func (t *Transcript) ColumnNames() (names []string) {
+	for _, definition := range t.definitions {
+		shown, _ := namesOf(definition)
+		names = append(names, string(shown))
 	}
 	return names
 }
+
+// RowCount counts the rows of all its results.
+func (t *Transcript) RowCount() int { return len(t.rows) }
 
 // Err returns the error that ended the response, or nil.
 func (t *Transcript) Err() *mysql.MyError {
 	if t.ErrorCode == 0 {
 		return nil
 	}
-	c := cursor{rest: t.payloads[len(t.payloads)-1]}
+	c := cursor{rest: t.last}
 	c.bytes(4) // header, code, #
 	state := c.bytes(5)
 	return &mysql.MyError{Code: t.ErrorCode, State: string(state), Message: string(c.rest)}
@@ -97,7 +89,7 @@ func (t *Transcript) Rows() ([][][]byte, error) {
 	for i, payload := range t.rows {
 		row := cursor{rest: payload}
 		if t.command == mysql.COM_STMT_EXECUTE {
-			row.binaryRowHead(int((&cursor{rest: t.payloads[0]}).lengthEncodedInt()))
+			row.binaryRowHead(t.Columns)
 		}
 		var err error
 		rows[i], err = TextRow(row.rest)
@@ -117,10 +109,10 @@ func (t *Transcript) Cell(column int) string {
 }
 
 // FirstOK is the OK that starts the response, without any change of state.
-func (t *Transcript) FirstOK() OK { return parseOK(t.payloads[0]) }
+func (t *Transcript) FirstOK() OK { return parseOK(t.first) }
 
 // LastOK is the one that ends a response without rows.
-func (t *Transcript) LastOK() OK { return parseOK(t.payloads[len(t.payloads)-1]) }
+func (t *Transcript) LastOK() OK { return parseOK(t.last) }
 
 // Digest is equal for responses with the same rows, counts and ids, whatever the state of their connections.
 func (t *Transcript) Digest() [sha256.Size]byte {
@@ -164,32 +156,12 @@ func parseOK(payload []byte) OK {
 
 // PrepareWarnings is the warning count of a successful COM_STMT_PREPARE.
 func (t *Transcript) PrepareWarnings() int {
-	c := cursor{rest: t.payloads[0]}
+	c := cursor{rest: t.first}
 	c.bytes(10)
 	return int(c.uint(2))
 }
 
-// PreparedColumns returns the column definitions of a successful COM_STMT_PREPARE.
+// PreparedColumns returns the column definitions of a successful COM_STMT_PREPARE, unless the client asked for no metadata.
 func (t *Transcript) PreparedColumns() [][]byte {
-	count, end := int(binary.LittleEndian.Uint16(t.payloads[0][5:])), len(t.payloads)
-	if !t.caps.Has(mysql.CLIENT_DEPRECATE_EOF) {
-		end--
-	}
-	if count == 0 || end <= count { // the client asked for no metadata
-		return nil
-	}
-	return t.payloads[end-count : end]
-}
-
-// statusAt is where the flags are in an EOF, and in an OK that counts few rows.
-const statusAt = 3
-
-// MarkInTransaction sets the in-transaction flag if the next packet has flags. The command must change few rows, and start no transaction.
-func (r *Response) MarkInTransaction(p Packet) {
-	if len(p.Head) <= statusAt || p.Size == mysql.MaxPayloadLen {
-		return
-	}
-	if p.Head[0] == mysql.EOF_HEADER || p.Head[0] == mysql.OK_HEADER && (r.phase == phaseStatus || r.phase == phaseResult) {
-		p.Head[statusAt] |= byte(mysql.SERVER_STATUS_IN_TRANS)
-	}
+	return t.definitions[min(t.Params, len(t.definitions)):]
 }
