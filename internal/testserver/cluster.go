@@ -3,6 +3,7 @@ package testserver
 import (
 	"context"
 	"crypto/rand"
+	"database/sql"
 	"errors"
 	"fmt"
 	"os"
@@ -77,24 +78,16 @@ func (c Cluster) Close() (err error) {
 // await polls until a query gives a true value on every node.
 func (c Cluster) await(ctx context.Context, query string) error {
 	for _, node := range c {
-		if err := node.await(ctx, query); err != nil {
-			return fmt.Errorf("%w\n%s", err, node.Log())
+		err := node.await(ctx, func(ctx context.Context, root *sql.DB) error {
+			var holds bool
+			if err := root.QueryRowContext(ctx, query).Scan(&holds); err != nil || holds {
+				return err
+			}
+			return fmt.Errorf("still false: %s", query)
+		})
+		if err != nil {
+			return err
 		}
 	}
 	return nil
-}
-
-func (s *Server) await(ctx context.Context, query string) error {
-	db, err := s.root()
-	if err != nil {
-		return err
-	}
-	defer db.Close()
-	return s.process.Await(ctx, func(ctx context.Context) error {
-		var holds bool
-		if err := db.QueryRowContext(ctx, query).Scan(&holds); err != nil || holds {
-			return err
-		}
-		return fmt.Errorf("still false: %s", query)
-	})
 }

@@ -16,31 +16,17 @@ var debianSuites = map[string]string{"mariadb-11.8": "trixie"}
 // debianPrograms are what mariadb-install-db runs, the server and its client. The last marks a whole installation.
 var debianPrograms = []string{"bin/my_print_defaults", "bin/resolveip", "sbin/mariadbd", "bin/mariadb"}
 
-// installFromDebian unpacks a MariaDB release into the cache, with the libraries of its Debian release.
+// installFromDebian unpacks a MariaDB release into dir, with the libraries of its Debian release.
 // No package script runs and nothing is mounted, so the system stays as it is.
-func installFromDebian(ctx context.Context, name string) (string, error) {
-	dir, err := cached(name, debianPrograms[len(debianPrograms)-1], func(dir string) error {
-		fmt.Fprintf(os.Stderr, "Installing %s from Debian %s into %s\n", name, debianSuites[name], dir)
-		root := filepath.Join(dir, "root")
-		if err := unpackDebian(ctx, debianSuites[name], root); err != nil {
-			return err
-		}
-		return wrapPrograms(dir, root)
-	})
-	if err != nil {
-		return "", fmt.Errorf("installing %s: %w", name, err)
-	}
-	return filepath.Join(dir, "sbin/mariadbd"), nil
-}
-
-func unpackDebian(ctx context.Context, suite, root string) error {
-	debootstrap, found := onPath("debootstrap", "/usr/sbin/debootstrap")
-	if !found {
+func installFromDebian(ctx context.Context, suite, dir string) error {
+	debootstrap := onPath("debootstrap", "/usr/sbin/debootstrap")
+	if debootstrap == "" {
 		return errors.New("debootstrap is not on PATH (Debian, Ubuntu: apt-get install debootstrap)")
 	}
+	root := filepath.Join(dir, "root")
 	downloads := root + "-downloads"
 	args := append([]string{"--download-only", "--variant=minbase", "--include=mariadb-server", suite, downloads}, debianMirror(ctx)...)
-	if err := run(exec.CommandContext(ctx, debootstrap, args...)); err != nil {
+	if err := run(ctx, debootstrap, args...); err != nil {
 		return err
 	}
 	packages, err := filepath.Glob(filepath.Join(downloads, "var/cache/apt/archives/*.deb"))
@@ -48,11 +34,11 @@ func unpackDebian(ctx context.Context, suite, root string) error {
 		return err
 	}
 	for _, file := range packages {
-		if err := run(exec.CommandContext(ctx, "dpkg-deb", "--extract", file, root)); err != nil {
+		if err := run(ctx, "dpkg-deb", "--extract", file, root); err != nil {
 			return err
 		}
 	}
-	return os.RemoveAll(downloads)
+	return errors.Join(os.RemoveAll(downloads), wrapPrograms(dir, root))
 }
 
 // debianMirror is the mirror that apt uses, or nothing, which leaves the choice to debootstrap.
@@ -87,11 +73,10 @@ func wrapPrograms(dir, root string) error {
 
 // relocationFlags tell a server that was unpacked, rather than installed, where its files are.
 func (p program) relocationFlags() []string {
-	base := filepath.Dir(filepath.Dir(p.path))
-	if debianSuites[filepath.Base(base)] == "" {
+	if debianSuites[filepath.Base(p.beside(""))] == "" {
 		return nil
 	}
-	return []string{"--basedir=" + base, "--plugin-dir=" + filepath.Join(base, "lib/mysql/plugin"), "--lc-messages-dir=" + filepath.Join(base, "share/mariadb")}
+	return []string{"--basedir=" + p.beside(""), "--plugin-dir=" + p.beside("lib/mysql/plugin"), "--lc-messages-dir=" + p.beside("share/mariadb")}
 }
 
 func shellQuote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

@@ -70,8 +70,7 @@ func (s *Server) restartInGalera(ctx context.Context, peers []string) error {
 }
 
 func (p program) galeraProvider() (string, error) {
-	base := filepath.Dir(filepath.Dir(p.path))
-	for _, dir := range []string{filepath.Join(base, "lib/galera"), "/usr/lib/galera", "/usr/lib64/galera-4"} {
+	for _, dir := range []string{p.beside("lib/galera"), "/usr/lib/galera", "/usr/lib64/galera-4"} {
 		path := filepath.Join(dir, "libgalera_smm.so")
 		if _, err := os.Stat(path); err == nil {
 			return path, nil

@@ -25,13 +25,13 @@ func (c Cluster) formGroup(ctx context.Context) error {
 	const ready = `SELECT MIN(MEMBER_STATE = 'ONLINE' AND NOT (MEMBER_ID = @@server_uuid AND MEMBER_ROLE = 'PRIMARY' AND @@read_only))
 		FROM performance_schema.replication_group_members`
 	for i, node := range c {
-		err := node.asRoot(ctx, fmt.Sprintf(`SET GLOBAL group_replication_local_address = '%s';
+		err := node.execute(ctx, fmt.Sprintf(`SET GLOBAL group_replication_local_address = '%s';
 			SET GLOBAL group_replication_group_seeds = '%s';
 			SET GLOBAL group_replication_bootstrap_group = %t;
 			START GROUP_REPLICATION USER = '%s', PASSWORD = '%s';
 			SET GLOBAL group_replication_bootstrap_group = OFF`, node.Address, c[0].Address, i == 0, AdminUser, node.AdminPassword))
 		if err != nil {
-			return fmt.Errorf("%w\n%s", err, node.Log())
+			return err
 		}
 		if err := c[:i+1].await(ctx, ready); err != nil {
 			return err

@@ -1,6 +1,7 @@
 package testserver
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -26,6 +27,9 @@ type program struct {
 
 func (p program) mariaDB() bool { return strings.Contains(p.version, "MariaDB") }
 
+// beside returns a path in the installation.
+func (p program) beside(name string) string { return filepath.Join(p.path, "../..", name) }
+
 func locate(ctx context.Context, name string) (program, error) {
 	path, err := locatePath(ctx, name)
 	if err != nil {
@@ -39,21 +43,25 @@ func locate(ctx context.Context, name string) (program, error) {
 }
 
 func locatePath(ctx context.Context, name string) (string, error) {
+	name = cmp.Or(name, onPath("mysqld", "mariadbd"), defaultServer)
 	switch {
-	case name == "":
-		if path, found := onPath("mysqld", "mariadbd"); found {
-			return path, nil
-		}
-		return installFromConda(ctx, defaultServer)
 	case name == "mariadb":
-		if path, found := onPath("mariadbd", "/usr/sbin/mariadbd"); found {
+		if path := onPath("mariadbd", "/usr/sbin/mariadbd"); path != "" {
 			return path, nil
 		}
 		return "", errors.New("no mariadbd on PATH: install MariaDB (Debian, Ubuntu: apt-get install mariadb-server)")
 	case condaVersions[name] != "":
-		return installFromConda(ctx, name)
+		dir, err := cached(name, "bin/mysqld", func(dir string) error {
+			fmt.Fprintf(os.Stderr, "Installing %s from conda-forge into %s\n", name, dir)
+			return installFromConda(ctx, condaVersions[name], dir)
+		})
+		return filepath.Join(dir, "bin/mysqld"), err
 	case debianSuites[name] != "":
-		return installFromDebian(ctx, name)
+		dir, err := cached(name, debianPrograms[len(debianPrograms)-1], func(dir string) error {
+			fmt.Fprintf(os.Stderr, "Installing %s from Debian %s into %s\n", name, debianSuites[name], dir)
+			return installFromDebian(ctx, debianSuites[name], dir)
+		})
+		return filepath.Join(dir, "sbin/mariadbd"), err
 	case filepath.IsAbs(name):
 		return exec.LookPath(name)
 	}
@@ -61,33 +69,23 @@ func locatePath(ctx context.Context, name string) (string, error) {
 		"galera, group-replication, group-replication-multi or the absolute path of a mysqld", name)
 }
 
-func onPath(names ...string) (string, bool) {
+// onPath returns the first of the programs that can be run, or "".
+func onPath(names ...string) string {
 	for _, name := range names {
 		if path, err := exec.LookPath(name); err == nil {
-			return path, true
+			return path
 		}
 	}
-	return "", false
+	return ""
 }
 
-// installFromConda fetches a MySQL release from conda-forge, unless the cache has it.
-func installFromConda(ctx context.Context, name string) (string, error) {
-	dir, err := cached(name, "bin/mysqld", func(dir string) error {
-		micromamba, found := onPath("micromamba")
-		if !found {
-			return errors.New("micromamba is not on PATH. Install it, or install a server " +
-				"(Debian, Ubuntu: apt-get install mariadb-server; macOS: brew install mysql) " +
-				"and set HOTROW_SERVER to mariadb or to the path of its mysqld")
-		}
-		fmt.Fprintf(os.Stderr, "Installing %s from conda-forge into %s\n", name, dir)
-		version := condaVersions[name]
-		return run(exec.CommandContext(ctx, micromamba, "create", "-y", "-q", "-p", dir,
-			"--override-channels", "-c", "conda-forge", "mysql-server="+version, "mysql-client="+version))
-	})
-	if err != nil {
-		return "", fmt.Errorf("installing %s: %w", name, err)
+func installFromConda(ctx context.Context, version, dir string) error {
+	if onPath("micromamba") == "" {
+		return errors.New("micromamba is not on PATH. Install it, or install a server " +
+			"(Debian, Ubuntu: apt-get install mariadb-server; macOS: brew install mysql) " +
+			"and set HOTROW_SERVER to mariadb or to the path of its mysqld")
 	}
-	return filepath.Join(dir, "bin", "mysqld"), nil
+	return run(ctx, "micromamba", "create", "-y", "-q", "-p", dir, "--override-channels", "-c", "conda-forge", "mysql-server="+version, "mysql-client="+version)
 }
 
 // template returns a freshly initialised data directory for a server with these flags. It must only be copied.
@@ -100,7 +98,7 @@ func (p program) template(ctx context.Context, flags []string) (string, error) {
 		if err := os.MkdirAll(partial, 0o700); err != nil {
 			return err
 		}
-		if err := run(p.initialise(ctx, partial, lasting)); err != nil {
+		if err := p.initialise(ctx, partial, lasting); err != nil {
 			return err
 		}
 		// Without this file each copy makes its own UUID, as replication needs.
@@ -112,17 +110,13 @@ func (p program) template(ctx context.Context, flags []string) (string, error) {
 	return filepath.Join(dir, "data"), err
 }
 
-func (p program) initialise(ctx context.Context, dir string, more []string) *exec.Cmd {
+func (p program) initialise(ctx context.Context, dir string, more []string) error {
 	flags := slices.Concat(p.baseFlags(dir), []string{"--tmpdir=" + filepath.Dir(dir)}, more)
 	if !p.mariaDB() {
-		return exec.CommandContext(ctx, p.path, append(flags, "--initialize-insecure", "--innodb-redo-log-capacity=8M")...)
+		return run(ctx, p.path, append(flags, "--initialize-insecure", "--innodb-redo-log-capacity=8M")...)
 	}
-	installer := filepath.Join(filepath.Dir(p.path), "..", "bin", "mariadb-install-db")
-	if path, found := onPath(installer, filepath.Join(filepath.Dir(p.path), "..", "scripts", "mariadb-install-db")); found {
-		installer = path
-	}
-	return exec.CommandContext(ctx, installer,
-		append(flags, "--auth-root-authentication-method=normal", "--skip-test-db", "--innodb-log-file-size=16M")...)
+	installer := cmp.Or(onPath(p.beside("scripts/mariadb-install-db")), p.beside("bin/mariadb-install-db"))
+	return run(ctx, installer, append(flags, "--auth-root-authentication-method=normal", "--skip-test-db", "--innodb-log-file-size=16M")...)
 }
 
 // cached returns a directory of the user's cache, after calling fill if it lacks the file proof.
@@ -136,11 +130,14 @@ func cached(name, proof string, fill func(dir string) error) (string, error) {
 	if err := os.MkdirAll(filepath.Dir(dir), 0o700); err != nil {
 		return "", err
 	}
-	lock, err := lockFile(dir+".lock", syscall.LOCK_EX)
+	lock, err := os.OpenFile(dir+".lock", os.O_CREATE|os.O_RDWR, 0o600)
 	if err != nil {
 		return "", err
 	}
 	defer lock.Close()
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
+		return "", err
+	}
 	if _, err := os.Stat(filepath.Join(dir, proof)); !errors.Is(err, fs.ErrNotExist) {
 		return dir, err
 	}
@@ -148,23 +145,13 @@ func cached(name, proof string, fill func(dir string) error) (string, error) {
 		return "", err
 	}
 	if err := fill(dir); err != nil {
-		return "", errors.Join(err, os.RemoveAll(dir))
+		return "", errors.Join(fmt.Errorf("installing %s: %w", name, err), os.RemoveAll(dir))
 	}
 	return dir, nil
 }
 
-func lockFile(path string, how int) (*os.File, error) {
-	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	if err := syscall.Flock(int(file.Fd()), how); err != nil {
-		return nil, errors.Join(err, file.Close())
-	}
-	return file, nil
-}
-
-func run(cmd *exec.Cmd) error {
+func run(ctx context.Context, program string, args ...string) error {
+	cmd := exec.CommandContext(ctx, program, args...)
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("%s: %w\n%s", cmd, err, output)
 	}

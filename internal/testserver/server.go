@@ -17,6 +17,7 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 
+	"github.com/hotrow/hotrow/internal/net/certs"
 	"github.com/hotrow/hotrow/internal/tool/child"
 )
 
@@ -85,7 +86,11 @@ func startAlone(ctx context.Context, options Options, adminPassword string) (*Se
 	if err != nil {
 		return nil, err
 	}
-	dir, err := os.MkdirTemp(parentDir(options, template), "hotrow-server-")
+	parent := os.TempDir()
+	if options.Durable { // a sync costs nothing where the temporary directory is in memory
+		parent = filepath.Dir(template)
+	}
+	dir, err := os.MkdirTemp(parent, "hotrow-server-")
 	if err != nil {
 		port.Release()
 		return nil, err
@@ -102,19 +107,11 @@ func startAlone(ctx context.Context, options Options, adminPassword string) (*Se
 	return s, nil
 }
 
-// A sync costs nothing where the temporary directory is in memory, so a durable server lives in the cache.
-func parentDir(options Options, template string) string {
-	if options.Durable {
-		return filepath.Dir(template)
-	}
-	return os.TempDir()
-}
-
 func (s *Server) firstStart(ctx context.Context, template string) error {
-	err := errors.Join(
-		os.CopyFS(s.path("data"), os.DirFS(template)),
-		os.Mkdir(s.path("tmp"), 0o700),
-		writeCertificate(s.CertFile, s.KeyFile))
+	pair, err := certs.SelfSigned([]string{"localhost", "127.0.0.1"}) // MariaDB makes none by itself, and MySQL's names no host
+	err = errors.Join(err,
+		os.WriteFile(s.CertFile, pair, 0o600), os.WriteFile(s.KeyFile, pair, 0o600),
+		os.CopyFS(s.path("data"), os.DirFS(template)), os.Mkdir(s.path("tmp"), 0o700))
 	if err != nil {
 		return err
 	}
@@ -122,7 +119,7 @@ func (s *Server) firstStart(ctx context.Context, template string) error {
 		return err
 	}
 	// Kept out of the binary log, so that a replica can follow it from the start.
-	return s.asRoot(ctx, fmt.Sprintf(`SET sql_log_bin=0;
+	return s.execute(ctx, fmt.Sprintf(`SET sql_log_bin=0;
 		DROP USER IF EXISTS root@'127.0.0.1', root@'::1';
 		CREATE USER %[1]s IDENTIFIED BY '%[2]s';
 		GRANT ALL ON *.* TO %[1]s WITH GRANT OPTION`, AdminUser, s.AdminPassword))
@@ -178,52 +175,45 @@ func (s *Server) Restart(ctx context.Context) error {
 		return err
 	}
 	// Only this server can answer on the socket, whatever else might have taken the port.
-	if err := s.process.Await(ctx, func(ctx context.Context) error { return s.asRoot(ctx, "DO 0") }); err != nil {
-		return fmt.Errorf("%w\n%s", err, s.Log())
-	}
-	return nil
+	return s.await(ctx, func(ctx context.Context, root *sql.DB) error {
+		return root.QueryRowContext(ctx, "SELECT VERSION()").Scan(&s.Version)
+	})
 }
 
-func (s *Server) root() (*sql.DB, error) {
+// await polls over the socket until ready succeeds.
+func (s *Server) await(ctx context.Context, ready func(context.Context, *sql.DB) error) error {
+	return s.asRoot(func(root *sql.DB) error {
+		return s.process.Await(ctx, func(ctx context.Context) error { return ready(ctx, root) })
+	})
+}
+
+func (s *Server) execute(ctx context.Context, statements string) error {
+	return s.asRoot(func(root *sql.DB) error {
+		_, err := root.ExecContext(ctx, statements)
+		return err
+	})
+}
+
+// asRoot adds what the server has printed to an error of work's.
+func (s *Server) asRoot(work func(*sql.DB) error) error {
 	config := mysql.NewConfig()
 	config.User, config.Net, config.Addr = "root", "unix", s.Socket
 	config.MultiStatements, config.Logger = true, &mysql.NopLogger{}
 	connector, err := mysql.NewConnector(config)
 	if err != nil {
-		return nil, err
-	}
-	return sql.OpenDB(connector), nil
-}
-
-// asRoot runs statements over the socket, and notes the server's version.
-func (s *Server) asRoot(ctx context.Context, statements string) error {
-	db, err := s.root()
-	if err != nil {
 		return err
 	}
-	defer db.Close()
-	if _, err := db.ExecContext(ctx, statements); err != nil || s.Version != "" {
-		return err
+	root := sql.OpenDB(connector)
+	defer root.Close()
+	if err := work(root); err != nil {
+		log, _ := os.ReadFile(s.path("log")) // Restart has made it
+		return fmt.Errorf("%w\n%s", err, log)
 	}
-	return db.QueryRowContext(ctx, "SELECT VERSION()").Scan(&s.Version)
-}
-
-// AdminDSN is a go-sql-driver DSN for AdminUser. It ends in parameters, so more can follow an &.
-func (s *Server) AdminDSN(schema string) string {
-	return fmt.Sprintf("%s:%s@tcp(%s)/%s?multiStatements=true", AdminUser, s.AdminPassword, s.Address, schema)
+	return nil
 }
 
 // PID is the server's process id.
 func (s *Server) PID() int { return s.process.PID() }
-
-// Log is what the server has printed.
-func (s *Server) Log() string {
-	log, err := os.ReadFile(s.path("log"))
-	if err != nil {
-		return err.Error()
-	}
-	return string(log)
-}
 
 // Stop shuts the server down cleanly and keeps its data.
 func (s *Server) Stop() {

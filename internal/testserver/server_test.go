@@ -13,7 +13,7 @@ func TestCommitsSurviveKillAndCloseLeavesNothing(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer server.Close()
-	db, err := sql.Open("mysql", server.AdminDSN("")+"&tls=skip-verify")
+	db, err := sql.Open("mysql", AdminUser+":"+server.AdminPassword+"@tcp("+server.Address+")/?multiStatements=true&tls=skip-verify")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -18,6 +18,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/google/renameio/v2"
+
 	"github.com/hotrow/hotrow/internal/config/rules"
 )
 
@@ -55,7 +57,7 @@ func HostNames(listen string) []string {
 }
 
 var unkept = sync.OnceValues(func() (tls.Certificate, error) {
-	pair, err := selfSigned(HostNames(""))
+	pair, err := SelfSigned(HostNames(""))
 	if err != nil {
 		return tls.Certificate{}, err
 	}
@@ -67,26 +69,18 @@ func generateOnce(path, listen string) error {
 	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	pair, err := selfSigned(HostNames(listen))
+	pair, err := SelfSigned(HostNames(listen))
 	if err != nil {
 		return err
 	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*")
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(pair)
-	err = errors.Join(err, file.Sync(), file.Close())
-	if err != nil {
-		return errors.Join(err, os.Remove(file.Name()))
-	}
-	return os.Rename(file.Name(), path)
+	return renameio.WriteFile(path, pair, 0o600, renameio.WithTempDir(filepath.Dir(path)))
 }
 
-func selfSigned(names []string) ([]byte, error) {
+// SelfSigned returns a new certificate and its key, in PEM.
+func SelfSigned(names []string) ([]byte, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, err
