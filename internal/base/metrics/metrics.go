@@ -38,23 +38,17 @@ func New() *Metrics {
 	m := &Metrics{Registry: prometheus.NewRegistry()}
 	m.Registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	add := promauto.With(m.Registry)
-	m.statements = add.NewCounterVec(prometheus.CounterOpts{
-		Name: "hotrow_statements_total", Help: "Statements by how they were run. The rule is empty where none applies.",
-	}, []string{"rule", "outcome"})
-	m.notMerged = add.NewCounterVec(prometheus.CounterOpts{
-		Name: "hotrow_not_merged_total", Help: "Updates of a ruled table that were not merged, by reason.",
-	}, []string{"rule", "reason"})
-	m.flushes = add.NewCounterVec(prometheus.CounterOpts{
-		Name: "hotrow_flushes_total", Help: "Flush transactions by result.",
-	}, []string{"rule", "result"})
-	m.batchSize = add.NewHistogramVec(prometheus.HistogramOpts{
-		Name: "hotrow_batch_statements", Help: "Statements in each committed flush.",
-		Buckets: prometheus.ExponentialBuckets(1, 2, 16),
-	}, []string{"rule"})
-	m.flushTime = add.NewHistogramVec(prometheus.HistogramOpts{
-		Name: "hotrow_flush_duration_seconds", Help: "Time that each flush took, lock waits included.",
-		Buckets: prometheus.ExponentialBuckets(0.00025, 2, 16),
-	}, []string{"rule"})
+	counters := func(name, label, help string) *prometheus.CounterVec {
+		return add.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{"rule", label})
+	}
+	histograms := func(name string, firstBucket float64, help string) *prometheus.HistogramVec {
+		return add.NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: prometheus.ExponentialBuckets(firstBucket, 2, 16)}, []string{"rule"})
+	}
+	m.statements = counters("hotrow_statements_total", "outcome", "Statements by how they were run. The rule is empty where none applies.")
+	m.notMerged = counters("hotrow_not_merged_total", "reason", "Updates of a ruled table that were not merged, by reason.")
+	m.flushes = counters("hotrow_flushes_total", "result", "Flush transactions by result.")
+	m.batchSize = histograms("hotrow_batch_statements", 1, "Statements in each committed flush.")
+	m.flushTime = histograms("hotrow_flush_duration_seconds", 0.00025, "Time that each flush took, lock waits included.")
 	m.Connections = add.NewGauge(prometheus.GaugeOpts{Name: "hotrow_connections", Help: "Open client connections."})
 	add.NewGaugeFunc(prometheus.GaugeOpts{Name: "hotrow_pending_rows", Help: "Rows with changes that wait for a flush."},
 		func() float64 { rows, _ := m.backlog(); return float64(rows) })

@@ -3,10 +3,15 @@ package backend
 import (
 	"errors"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/hotrow/hotrow/internal/base/backoff"
+	"github.com/hotrow/hotrow/internal/base/timing"
+	"github.com/hotrow/hotrow/internal/config/rules"
 )
 
 // ErrAccount marks a login that failed because of hotrow's account, as opposed to a server that is away or full.
@@ -29,62 +34,48 @@ func refusesAccount(code uint16) bool {
 	}, code)
 }
 
-// account remembers the latest login that showed whether hotrow's account works.
-type account struct{ latest atomic.Pointer[verdict] }
+// account is one version of the backend's settings, and what logins with them have shown.
+type account struct {
+	config rules.Backend
+	gates  map[string]*gate // by address
 
-type verdict struct {
-	failure    error
-	began      time.Time
-	generation int
+	mu       sync.Mutex
+	failure  error     // of the latest login that showed whether the account works
+	testedAt time.Time // when that began
 }
 
-func (a *account) note(v verdict) {
-	for v.failure == nil || errors.Is(v.failure, ErrAccount) {
-		last := a.latest.Load()
-		if last != nil && last.began.After(v.began) || a.latest.CompareAndSwap(last, &v) {
-			return
-		}
+func newAccount(config rules.Backend, addresses []string) *account {
+	a := &account{config: config, gates: map[string]*gate{}}
+	for _, address := range addresses {
+		a.gates[address] = &gate{turn: make(chan struct{}, 1)}
+	}
+	return a
+}
+
+func (a *account) note(began time.Time, err error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if (err == nil || errors.Is(err, ErrAccount)) && !began.Before(a.testedAt) {
+		a.failure, a.testedAt = err, began
 	}
 }
 
-// verdict is empty if the settings in use have none yet.
-func (s *site) verdict() verdict {
-	if v := s.account.latest.Load(); v != nil && v.generation == s.target.Load().generation {
-		return *v
-	}
-	return verdict{}
-}
-
-// connect logs in to the primary.
-func (s *site) connect(to *target) (conn *Conn, err error) {
-	began := time.Now()
-	defer func() { s.account.note(verdict{err, began, to.generation}) }()
-	v := s.servers.current()
-	if v.primary == nil {
-		return nil, v.doubt
-	}
-	conn, err = (attempt{target: to, address: v.primary.Address, timeout: loginTimeout, site: s}).connect(v.primary.term)
-	if err != nil {
-		return nil, err
-	}
-	socket := conn.socket
-	conn.site = s
-	conn.primary, conn.stopFollowing = v.primary, v.primary.OnDemotion(func() {
-		time.AfterFunc(DemotionGrace, func() { _ = socket.Close() }) // a server that is gone would never answer
-	})
-	return conn, nil
+func (a *account) verdict() (testedAt time.Time, failure error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.testedAt, a.failure
 }
 
 // TestAccount logs in afresh, unless a login has shown within maxAge whether the account works, and returns an ErrAccount or nil.
 // Open connections prove nothing, since they outlive their password. With no maxAge, it also tries a password that was just refused.
 func (p *Pool) TestAccount(maxAge time.Duration) error {
 	to := p.site.target.Load()
-	if v := p.site.verdict(); to.config.User == "" || time.Since(v.began) < maxAge {
-		return v.failure
+	if testedAt, failure := to.verdict(); to.config.User == "" || time.Since(testedAt) < maxAge {
+		return failure
 	}
 	if maxAge == 0 {
 		for _, g := range to.gates {
-			g.open()
+			g.refused.Store(nil)
 		}
 	}
 	conn, err := p.site.connect(to)
@@ -98,11 +89,10 @@ func (p *Pool) TestAccount(maxAge time.Duration) error {
 
 // TestProxyProtocol logs in to the primary, behind a PROXY header if it is MariaDB.
 func (p *Pool) TestProxyProtocol() error {
-	v := p.site.servers.current()
+	v, to := p.site.current(), p.site.target.Load()
 	if v.primary == nil {
 		return v.doubt
 	}
-	to := p.site.target.Load()
 	conn, err := attempt{target: to, address: v.primary.Address, timeout: loginTimeout, announce: true}.connect(v.primary.term)
 	if err == nil {
 		conn.close()
@@ -110,4 +100,40 @@ func (p *Pool) TestProxyProtocol() error {
 		return nil // it has come as far as it can with no account
 	}
 	return err
+}
+
+// gate keeps a wrong password from using up the failed logins that a server allows an account.
+type gate struct {
+	turn    chan struct{} // logins go one by one, so that one refusal holds back those behind it
+	refused atomic.Pointer[refusal]
+}
+
+type refusal struct {
+	password string
+	err      error
+	pause    backoff.Backoff[struct{}]
+}
+
+// pass runs login, or repeats the server's refusal of the same password.
+func (g *gate) pass(password string, login func() error) error {
+	select {
+	case g.turn <- struct{}{}:
+		defer func() { <-g.turn }()
+	case <-time.After(timing.Stall / 4): // the login ahead may be on a dead path
+	}
+	r := refusal{password: password}
+	if last := g.refused.Load(); last != nil && last.password == password {
+		r = *last
+	}
+	if r.pause.IsPaused() {
+		return r.err
+	}
+	r.err = login()
+	if r.err == nil {
+		g.refused.Store(nil)
+	} else if ErrorCode(r.err) == mysql.ER_ACCESS_DENIED_ERROR {
+		r.pause.Double(struct{}{}, timing.Staleness)
+		g.refused.Store(&r)
+	}
+	return r.err
 }

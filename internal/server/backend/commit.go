@@ -55,7 +55,7 @@ func (c *Conn) Commit(statements ...string) error {
 	case results[0].Refusal == nil:
 		c.GTID = results[0].GTID
 		if len(results) > 1 && results[1].Refusal == nil {
-			c.GTID = string(results[1].Rows[0][0])
+			c.GTID = results[1].Cell(0)
 		}
 		return nil
 	case RefusesCommit(results[0].Refusal):

@@ -13,6 +13,7 @@ const (
 	// Waits are short, except where Lock is told to wait.
 	shortWaits = "innodb_lock_wait_timeout=1, lock_wait_timeout=1"
 	longWaits  = "innodb_lock_wait_timeout=31536000, lock_wait_timeout=31536000"
+	longWait   = 31536000 * time.Second
 )
 
 // Lock runs locking reads and then other statements in one round trip, in a transaction that it begins if need be.
@@ -32,9 +33,9 @@ func (c *Conn) Lock(wanted context.Context, locks []string, then ...string) ([]R
 		return run(append(skipping, then...)...)
 	}
 	stop := context.AfterFunc(wanted, c.kill)
-	c.waitsLong = true
+	c.timeout = longWait
 	results, err := run(slices.Concat([]string{"SET " + longWaits}, locks, []string{"SET " + shortWaits}, then)...)
-	c.waitsLong = false
+	c.timeout = queryTimeout
 	if !stop() {
 		c.Discard()
 		return nil, wanted.Err()
@@ -58,12 +59,10 @@ func (c *Conn) kill() {
 
 // killThreadOf frees the locks of a thread that will never hear of its connection's end. After a restart, its id is another's.
 func (c *Conn) killThreadOf(closed *Conn) {
-	results, err := c.runWithin(timing.Stall, "SHOW GLOBAL STATUS LIKE 'Uptime'")
-	if err != nil || len(results[0].Rows) == 0 || c.Server != closed.Server {
-		return
-	}
-	uptime, _ := time.ParseDuration(string(results[0].Rows[0][1]) + "s")
-	if uptime+time.Second > time.Since(closed.openedAt) {
-		_, _ = c.runWithin(timing.Stall, fmt.Sprint("KILL ", closed.id)) // otherwise its wait_timeout ends it
+	c.timeout = timing.Stall
+	shown, _ := c.Query("SHOW GLOBAL STATUS LIKE 'Uptime'")
+	uptime, err := time.ParseDuration(shown.Cell(1) + "s")
+	if err == nil && c.Server == closed.Server && uptime+time.Second > time.Since(closed.openedAt) {
+		_, _ = c.Run(fmt.Sprint("KILL ", closed.client.GetConnectionID())) // otherwise its wait_timeout ends it
 	}
 }

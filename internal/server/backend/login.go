@@ -14,7 +14,13 @@ import (
 	"github.com/pires/go-proxyproto"
 
 	"github.com/hotrow/hotrow/internal/config/rules"
+	"github.com/hotrow/hotrow/internal/net/socket"
 	"github.com/hotrow/hotrow/internal/net/wire"
+)
+
+const (
+	dialTimeout  = 5 * time.Second
+	loginTimeout = 2 * dialTimeout
 )
 
 var (
@@ -25,11 +31,21 @@ var (
 	switchToCleartext = append([]byte{mysql.EOF_HEADER}, mysql.AUTH_CLEAR_PASSWORD...)
 )
 
+// Dial opens a socket to the server. The simulation replaces it.
+var Dial = func(ctx context.Context, address string) (net.Conn, error) {
+	dialer := net.Dialer{Timeout: dialTimeout}
+	conn, err := dialer.DialContext(ctx, mysql.GetNetProto(address), address)
+	if err != nil {
+		return nil, err
+	}
+	return socket.Quick(conn), nil
+}
+
 // attempt is one login.
 type attempt struct {
 	*target
 	address string
-	timeout time.Duration
+	timeout time.Duration // also of each exchange afterwards
 	// announce sends a PROXY header, as for a client at hotrow's own address.
 	announce bool
 	site     *site // learns the server's variables from it; may be nil
@@ -47,7 +63,10 @@ func (a attempt) connect(wanted context.Context) (conn *Conn, err error) {
 		return err
 	})
 	if err == nil {
-		err = unlessLate(ctx, conn.socket, func() error { return a.prepare(conn) })
+		err = unlessLate(ctx, conn.socket, conn.configure)
+	}
+	if err == nil && a.site != nil {
+		err = unlessLate(ctx, conn.socket, func() error { return a.site.learnEnvironment(conn) })
 	}
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		err = fmt.Errorf("%w within %s", errNoAnswer, a.timeout)
@@ -59,51 +78,44 @@ func (a attempt) connect(wanted context.Context) (conn *Conn, err error) {
 }
 
 func (a attempt) open(ctx context.Context, password string) (conn *Conn, err error) {
-	socket, err := Dial(ctx, a.address)
+	server, err := Dial(ctx, a.address)
 	if err != nil {
 		return nil, err
 	}
 	// The client library cannot use TLS only where it is offered, so look first.
 	interrupted := make(chan struct{})
 	stop := context.AfterFunc(ctx, func() {
-		_ = socket.SetDeadline(time.Now())
+		_ = server.SetDeadline(time.Now())
 		close(interrupted)
 	})
-	first, err := wire.ReadPacket(socket)
+	first, err := wire.ReadPacket(server)
 	if !stop() {
 		<-interrupted
 	}
 	if isTimeout(err) {
-		AbandonLogin(socket)
+		AbandonLogin(server)
 		return nil, errNoAnswer
 	}
 	if err != nil {
-		_ = socket.Close()
+		_ = server.Close()
 		return nil, fmt.Errorf("reading the greeting: %w", err)
 	}
-	err = unlessLate(ctx, socket, func() (err error) {
-		conn, err = a.login(socket, first, password)
+	err = unlessLate(ctx, server, func() (err error) {
+		conn, err = a.login(server, first, password)
 		return err
 	})
 	return conn, err
 }
 
-func (a attempt) prepare(conn *Conn) error {
-	if err := conn.configure(); err != nil || a.site == nil {
-		return err
-	}
-	return a.site.learnEnvironment(conn)
-}
-
 // unlessLate closes the socket if step fails, or ctx ends first.
-func unlessLate(ctx context.Context, socket net.Conn, step func() error) error {
-	stop := context.AfterFunc(ctx, func() { _ = socket.Close() })
+func unlessLate(ctx context.Context, server net.Conn, step func() error) error {
+	stop := context.AfterFunc(ctx, func() { _ = server.Close() })
 	err := step()
 	if !stop() {
 		return ctx.Err()
 	}
 	if err != nil {
-		_ = socket.Close()
+		_ = server.Close()
 	}
 	return err
 }
@@ -119,16 +131,16 @@ func (a attempt) failed(cause error) error {
 	return fmt.Errorf("logging in to %s as %q: %w", a.address, a.config.User, cause)
 }
 
-func (a attempt) login(socket net.Conn, first wire.Packet, password string) (*Conn, error) {
+func (a attempt) login(server net.Conn, first wire.Packet, password string) (*Conn, error) {
 	greeting, _ := wire.ParseGreeting(first.Head, 0) // the library reports a bad one
 	if a.announce && greeting.MariaDB {
-		if err := Announce(socket, socket.LocalAddr(), socket.RemoteAddr()); err != nil {
+		if err := Announce(server, server.LocalAddr(), server.RemoteAddr()); err != nil {
 			return nil, err
 		}
 	}
 	network := mysql.GetNetProto(a.address)
 	useTLS := a.config.TLS != rules.BackendTLS{} || network == "tcp" && greeting.Capabilities.Has(mysql.CLIENT_SSL)
-	watched := &loginSocket{Conn: socket, unread: wire.AppendPacket(nil, first.Seq, first.Head), guarding: !useTLS}
+	watched := &loginSocket{Conn: server, unread: wire.AppendPacket(nil, first.Seq, first.Head), guarding: !useTLS}
 
 	dial := func(context.Context, string, string) (net.Conn, error) { return watched, nil }
 	c, err := client.ConnectWithDialer(context.Background(), network, a.address, a.config.User, password, "", dial,
@@ -151,12 +163,9 @@ func (a attempt) login(socket net.Conn, first wire.Packet, password string) (*Co
 	if err != nil {
 		return nil, withoutCallNames(err)
 	}
-	conn := &Conn{client: c, socket: socket, generation: a.generation, MariaDB: greeting.MariaDB, autocommit: true}
-	conn.id, conn.user, conn.openedAt = c.GetConnectionID(), a.config.User, time.Now()
-	if !greeting.MariaDB {
-		conn.capabilities = wire.Capabilities(mysql.CLIENT_SESSION_TRACK)
-	}
-	return conn, nil
+	return &Conn{
+		MariaDB: greeting.MariaDB, client: c, socket: server, account: a.account, timeout: a.timeout, openedAt: time.Now(), autocommit: true,
+	}, nil
 }
 
 // withoutCallNames drops the names of its own functions that the client library puts before an error.

@@ -3,10 +3,8 @@ package backend
 import (
 	"crypto/tls"
 	"errors"
-	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/hotrow/hotrow/internal/base/safely"
@@ -36,14 +34,18 @@ type connections struct {
 	site *site
 	size int
 
-	mu       sync.Mutex
-	inUse    int
-	waiting  []waiter
-	idle     []*Conn
-	failure  error
-	failedAt time.Time
-	failedTo *target
-	failedOn *Primary // a new one is tried at once
+	mu      sync.Mutex
+	inUse   int
+	waiting []waiter
+	idle    []*Conn
+	failed  failedLogin
+}
+
+type failedLogin struct {
+	err     error
+	at      time.Time
+	to      *target
+	primary *Primary // a new one is tried at once
 }
 
 type waiter struct {
@@ -51,35 +53,9 @@ type waiter struct {
 	allowed chan struct{}
 }
 
-// target is where and how new connections log in.
-type target struct {
-	config     rules.Backend
-	tls        *tls.Config
-	generation int              // counts the changes of config
-	gates      map[string]*gate // by address
-}
-
-// site is what a Pool and its annexes have in common.
-type site struct {
-	target    atomic.Pointer[target]
-	servers   *servers
-	account   account
-	watchdog  watchdog
-	doubtedAt atomic.Pointer[time.Time] // connections that were open then may be on a dead path, or have outdated privileges
-
-	// As of the latest login.
-	variables   atomic.Pointer[Variables]
-	environment atomic.Pointer[Environment]
-}
-
 // NewPool returns a Pool that connects on demand.
 func NewPool(config rules.Backend, tlsConfig *tls.Config, size int) *Pool {
-	s := &site{}
-	s.watchdog.site, s.watchdog.overdue = s, map[*wait]bool{}
-	s.doubtedAt.Store(new(time.Time))
-	s.target.Store(&target{config: config, tls: tlsConfig, gates: newGates(config.Addresses())})
-	s.servers = newServers(config.Addresses(), &s.target)
-	return &Pool{connections: &connections{site: s, size: size}}
+	return &Pool{connections: &connections{site: newSite(config, tlsConfig), size: size}}
 }
 
 // Open is NewPool with the TLS settings of config.
@@ -102,20 +78,6 @@ func (p *Pool) Annex(size int) *Pool {
 	return &Pool{connections: &connections{site: p.site, size: size}}
 }
 
-// Use sets how connections log in from now on. Those of another account are not lent again. The addresses stay.
-func (p *Pool) Use(config rules.Backend, tlsConfig *tls.Config) {
-	last := p.site.target.Load()
-	next := &target{config, tlsConfig, last.generation, last.gates}
-	if !config.Equal(last.config) {
-		next.generation++
-		next.gates = newGates(slices.Collect(maps.Keys(last.gates)))
-	}
-	p.site.target.Store(next)
-}
-
-// Uses reports whether connections log in with these settings.
-func (p *Pool) Uses(config rules.Backend) bool { return config.Equal(p.site.target.Load().config) }
-
 // Size is the most connections that the Pool opens.
 func (p *Pool) Size() int { return p.size }
 
@@ -124,14 +86,13 @@ func (p *Pool) Get() (*Conn, error) {
 	if !p.reserve() {
 		return nil, errBusy
 	}
-	to := p.site.target.Load()
-	primary := p.site.servers.view.Load().primary
+	to, primary := p.site.target.Load(), p.site.view.Load().primary
 	conn, err := p.takeIdle(to, primary)
 	if conn == nil && err == nil {
 		conn, err = p.site.connect(to)
 		if err != nil {
 			p.mu.Lock()
-			p.failure, p.failedAt, p.failedTo, p.failedOn = err, time.Now(), to, primary
+			p.failed = failedLogin{err, time.Now(), to, primary}
 			p.mu.Unlock()
 		}
 	}
@@ -193,40 +154,35 @@ func (p *Pool) takeIdle(to *target, primary *Primary) (*Conn, error) {
 	defer p.mu.Unlock()
 	for last, conn := range slices.Backward(p.idle) {
 		p.idle = p.idle[:last]
-		if p.mayLend(conn, to) {
+		if p.site.mayLend(conn, to) {
 			return conn, nil
 		}
 		go conn.close()
 	}
-	if p.failedTo == to && p.failedOn == primary && time.Since(p.failedAt) < retryAfter {
-		return nil, p.failure
+	if p.failed.to == to && p.failed.primary == primary && time.Since(p.failed.at) < retryAfter {
+		return nil, p.failed.err
 	}
 	return nil, nil
-}
-
-func (p *Pool) mayLend(conn *Conn, to *target) bool {
-	return conn.generation == to.generation && !conn.primary.Demoted() &&
-		conn.Environment == p.Environment() && conn.openedAt.After(*p.site.doubtedAt.Load())
 }
 
 // Put gives back a connection that has no open transaction.
 // A broken one takes the idle ones with it, since they reach the same server.
 func (p *Pool) Put(conn *Conn) {
+	defer p.release()
 	if conn.broken || conn.retired {
 		conn.close()
 		p.CloseIdle()
-	} else {
-		p.mu.Lock()
-		p.idle = append(p.idle, conn)
-		if all := p.connections; conn.resting == nil {
-			conn.resting = time.AfterFunc(timing.Silence, func() { all.rest(conn) })
-		}
-		if !conn.autocommit {
-			conn.resting.Reset(timing.Silence - time.Since(conn.heardAt))
-		}
-		p.mu.Unlock()
+		return
 	}
-	p.release()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.idle = append(p.idle, conn)
+	if all := p.connections; conn.resting == nil {
+		conn.resting = time.AfterFunc(timing.Silence, func() { all.rest(conn) })
+	}
+	if !conn.autocommit {
+		conn.resting.Reset(timing.Silence - time.Since(conn.heardAt))
+	}
 }
 
 // rest takes an idle connection off the short wait_timeout of transactions, before the server ends it.
@@ -265,13 +221,18 @@ func (p *Pool) Do(work func(*Conn) error) error {
 	}
 }
 
-// Run is Do for statements in one round trip.
-func (p *Pool) Run(statements ...string) (results []Result, err error) {
+// Ask is Do for work that has a result.
+func Ask[T any](p *Pool, work func(*Conn) (T, error)) (result T, err error) {
 	err = p.Do(func(conn *Conn) (err error) {
-		results, err = conn.Run(statements...)
+		result, err = work(conn)
 		return err
 	})
-	return results, err
+	return result, err
+}
+
+// Run is Do for statements in one round trip.
+func (p *Pool) Run(statements ...string) ([]Result, error) {
+	return Ask(p, func(conn *Conn) ([]Result, error) { return conn.Run(statements...) })
 }
 
 // CloseIdle closes every connection that is not lent.

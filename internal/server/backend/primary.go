@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 )
 
@@ -18,13 +17,12 @@ const DemotionGrace = time.Second
 type Primary struct {
 	Address string
 
-	identity string
-	term     context.Context
-	demote   context.CancelFunc
+	term   context.Context
+	demote context.CancelFunc
 }
 
-func newPrimary(address, identity string) *Primary {
-	p := &Primary{Address: address, identity: identity}
+func newPrimary(address string) *Primary {
+	p := &Primary{Address: address}
 	p.term, p.demote = context.WithCancel(context.Background())
 	return p
 }
@@ -34,16 +32,6 @@ func (p *Primary) Demoted() bool { return p.term.Err() != nil }
 
 // OnDemotion has f run then, unless stop is called first.
 func (p *Primary) OnDemotion(f func()) (stop func() bool) { return context.AfterFunc(p.term, f) }
-
-// servers finds the primary among the addresses.
-type servers struct {
-	target  *atomic.Pointer[target]
-	view    atomic.Pointer[view]
-	watched atomic.Bool
-
-	looking sync.Mutex
-	probes  []*probe // none for a single address
-}
 
 // view is the outcome of one look at all servers.
 type view struct {
@@ -56,21 +44,8 @@ type view struct {
 	outdated  chan struct{} // closed by the next look
 }
 
-func newServers(addresses []string, to *atomic.Pointer[target]) *servers {
-	s, first := &servers{target: to}, &view{outdated: make(chan struct{})}
-	if len(addresses) == 1 {
-		first.primary = newPrimary(addresses[0], "")
-	} else {
-		for _, address := range addresses {
-			s.probes = append(s.probes, &probe{Standing: Standing{Address: address}})
-		}
-	}
-	s.view.Store(first)
-	return s
-}
-
 // current looks by itself where nothing watches, as in a command that runs once.
-func (s *servers) current() *view {
+func (s *site) current() *view {
 	v := s.view.Load()
 	if s.probes == nil || !v.at.IsZero() && (s.watched.Load() || time.Since(v.at) < probeRetry) {
 		return v
@@ -79,7 +54,7 @@ func (s *servers) current() *view {
 }
 
 // lookAfter returns a view that is newer than seen.
-func (s *servers) lookAfter(seen *view) *view {
+func (s *site) lookAfter(seen *view) *view {
 	s.looking.Lock()
 	defer s.looking.Unlock()
 	if v := s.view.Load(); v != seen {
@@ -115,7 +90,7 @@ func (v *view) followedBy(standings []Standing) *view {
 	for _, s := range standings {
 		if v.primary != nil && s.Address == v.primary.Address {
 			incumbent = s
-			if s.Err == nil && (!s.Writable || s.identity != v.primary.identity) {
+			if s.Err == nil && (!s.Writable || s.identity != v.last) {
 				next.primary = nil
 			}
 		}
@@ -134,17 +109,12 @@ func (v *view) followedBy(standings []Standing) *view {
 	case incumbent.withholds():
 		next.doubt = doubt("another server is writable, and the primary does not say whether it still is", standings)
 	default:
-		next.promote(candidates[0])
+		next.primary, next.last = newPrimary(candidates[0].Address), candidates[0].identity
+		if v.last != "" && v.last != next.last {
+			next.failovers++
+		}
 	}
 	return next
-}
-
-func (v *view) promote(s Standing) {
-	v.primary = newPrimary(s.Address, s.identity)
-	if v.last != "" && v.last != s.identity {
-		v.failovers++
-	}
-	v.last = s.identity
 }
 
 // doubt is an ErrAccount if that is all that keeps hotrow from asking any server.
@@ -165,7 +135,7 @@ func doubt(why string, standings []Standing) error {
 // AwaitPrimary returns the server for a new client. While there is none, or several, it waits for patience.
 func (p *Pool) AwaitPrimary(patience time.Duration) (*Primary, error) {
 	for deadline := time.Now().Add(patience); ; {
-		v := p.site.servers.current()
+		v := p.site.current()
 		if v.doubt == nil {
 			return v.primary, nil
 		}
@@ -179,10 +149,10 @@ func (p *Pool) AwaitPrimary(patience time.Duration) (*Primary, error) {
 
 // Blind reports whether clients get no server because hotrow has not asked a list of addresses yet, or its account may not.
 func (p *Pool) Blind() bool {
-	v := p.site.servers.view.Load()
+	v := p.site.view.Load()
 	refused := slices.ContainsFunc(v.standings, func(s Standing) bool { return errors.Is(s.Err, ErrAccount) })
 	return v.doubt != nil && refused || v.doubt == nil && v.primary == nil
 }
 
 // Standings says how each server of a list stands. It is empty for a single address.
-func (p *Pool) Standings() []Standing { return p.site.servers.current().standings }
+func (p *Pool) Standings() []Standing { return p.site.current().standings }

@@ -13,12 +13,11 @@ const (
 	probeRetry    = time.Second
 )
 
-// Each gives a row with "ON" at its end unless the node has lost its cluster's majority, which leaves read_only off.
-const (
-	// GroupMajoritySQL needs a grant.
-	GroupMajoritySQL  = "SELECT IF(2*SUM(MEMBER_STATE='UNREACHABLE')>=COUNT(*),'OFF','ON') FROM performance_schema.replication_group_members"
-	galeraMajoritySQL = "SHOW GLOBAL STATUS LIKE 'wsrep_ready'"
-)
+// GroupMajoritySQL needs a grant.
+const GroupMajoritySQL = "SELECT IF(2*SUM(MEMBER_STATE='UNREACHABLE')>=COUNT(*),'OFF','ON') FROM performance_schema.replication_group_members"
+
+// majoritySQL gives a row with "ON" at its end unless the node has lost its cluster's majority, which leaves read_only off.
+var majoritySQL = map[string]string{"group_replication_group_name": GroupMajoritySQL, "wsrep_provider": "SHOW GLOBAL STATUS LIKE 'wsrep_ready'"}
 
 // Only MySQL has offline_mode, and only an administrator can log in to read it.
 const standingSQL = ReadOnlySQL + ", 0 /*!50708 OR @@global.offline_mode */"
@@ -85,34 +84,28 @@ func (p *probe) refresh(to *target, searching bool) {
 
 // questionsFor leaves out what hotrow's account may not ask.
 func questionsFor(conn *Conn) []string {
-	results, err := conn.runWithin(probeTimeout, "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('wsrep_provider','group_replication_group_name') AND Value NOT IN ('','none')")
-	if err != nil || len(results[0].Rows) == 0 {
-		return []string{standingSQL}
+	cluster, _ := conn.Query("SHOW GLOBAL VARIABLES WHERE Variable_name IN ('wsrep_provider','group_replication_group_name') AND Value NOT IN ('','none')")
+	if sql := majoritySQL[cluster.Cell(0)]; sql != "" {
+		if answer, _ := conn.Query(sql); len(answer.Rows) > 0 {
+			return []string{standingSQL, sql}
+		}
 	}
-	majoritySQL := GroupMajoritySQL
-	if string(results[0].Rows[0][0]) == "wsrep_provider" {
-		majoritySQL = galeraMajoritySQL
-	}
-	results, err = conn.runWithin(probeTimeout, majoritySQL)
-	if err != nil || len(results[0].Rows) == 0 {
-		return []string{standingSQL}
-	}
-	return []string{standingSQL, majoritySQL}
+	return []string{standingSQL}
 }
 
 // ask counts a server that can take no client's write as one that is down: it stays the primary until another is writable.
 func (p *probe) ask() {
-	results, err := p.conn.runWithin(probeTimeout, p.questions...)
+	results, err := p.conn.Run(p.questions...)
 	p.Standing = Standing{Address: p.Address}
 	switch {
 	case err != nil:
 		p.Err = errors.New(p.Address + " has stopped answering")
 		p.close()
-	case string(results[0].Rows[0][0]) != "0":
+	case results[0].Cell(0) != "0":
 		p.identity = p.conn.Server
-	case string(results[0].Rows[0][1]) != "0":
+	case results[0].Cell(1) != "0":
 		p.Err = errors.New(p.Address + " is in offline_mode")
-	case len(results) > 1 && string(results[1].Rows[0][len(results[1].Columns)-1]) != "ON":
+	case len(results) > 1 && results[1].Cell(len(results[1].Columns)-1) != "ON":
 		p.Err = errors.New(p.Address + " has lost its cluster's majority")
 	default:
 		p.Writable, p.identity = true, p.conn.Server

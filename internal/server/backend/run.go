@@ -10,7 +10,8 @@ import (
 	"github.com/hotrow/hotrow/internal/net/wire"
 )
 
-const queryTimeout = time.Minute
+// tracking is all that bears on the form of hotrow's own commands and their replies. MariaDB is not asked to track.
+const tracking = wire.Capabilities(mysql.CLIENT_SESSION_TRACK)
 
 var (
 	errBroken           = errors.New("the connection is lost")
@@ -28,6 +29,32 @@ type Result struct {
 	Environment  Environment    // set by ReadIfWritable
 }
 
+// Cell returns a value of the first row, or "".
+func (r Result) Cell(column int) string {
+	if len(r.Rows) == 0 {
+		return ""
+	}
+	return string(r.Rows[0][column])
+}
+
+// List returns the first value of each row.
+func (r Result) List() []string {
+	values := make([]string, len(r.Rows))
+	for i, row := range r.Rows {
+		values[i] = string(row[0])
+	}
+	return values
+}
+
+// Query is Run for one statement.
+func (c *Conn) Query(sql string) (Result, error) {
+	results, err := c.Run(sql)
+	if err != nil {
+		return Result{}, err
+	}
+	return results[0], nil
+}
+
 // Run sends statements in one round trip, and each runs whatever became of those before it.
 // The results end before the first that failed.
 func (c *Conn) Run(statements ...string) ([]Result, error) {
@@ -36,16 +63,6 @@ func (c *Conn) Run(statements ...string) ([]Result, error) {
 		if result.Refusal != nil && err == nil {
 			return results[:i], result.Refusal
 		}
-	}
-	return results, err
-}
-
-// runWithin is Run for a connection that no watchdog covers.
-func (c *Conn) runWithin(timeout time.Duration, statements ...string) ([]Result, error) {
-	timer := time.AfterFunc(timeout, func() { _ = c.socket.Close() })
-	results, err := c.Run(statements...)
-	if !timer.Stop() {
-		return nil, errNoAnswer
 	}
 	return results, err
 }
@@ -74,12 +91,9 @@ func (c *Conn) exchange(statements ...string) (results []Result, err error) {
 		if len(sql) >= mysql.MaxPayloadLen-1 {
 			return nil, mysql.ErrMalformPacket
 		}
-		commands = wire.AppendCommand(commands, mysql.COM_QUERY, sql, c.capabilities)
+		commands = wire.AppendCommand(commands, mysql.COM_QUERY, sql, tracking)
 	}
-	deadline := time.Now().Add(queryTimeout)
-	if c.waitsLong {
-		deadline = time.Time{}
-	}
+	deadline := time.Now().Add(c.timeout)
 	if err := c.client.SetDeadline(deadline); err != nil {
 		return nil, err
 	}
@@ -89,7 +103,10 @@ func (c *Conn) exchange(statements ...string) (results []Result, err error) {
 	mustStand := c.inTransaction
 	for range statements {
 		c.client.Sequence = 1
-		reply, err := wire.ReadTranscript(mysql.COM_QUERY, c.capabilities, c.client.ReadPacket)
+		reply, err := wire.ReadTranscript(mysql.COM_QUERY, tracking, c.client.ReadPacket)
+		if err != nil && time.Until(deadline) <= 0 {
+			err = errNoAnswer // the library keeps only the words of its cause
+		}
 		if err != nil {
 			return results, fmt.Errorf("%w: %w", errBroken, err)
 		}
@@ -114,29 +131,4 @@ func ResultOf(reply *wire.Transcript) (Result, error) {
 		Columns: reply.ColumnNames(), Rows: rows, AffectedRows: reply.AffectedRows, Warnings: reply.Warnings,
 		GTID: reply.GTID(), Refusal: reply.Err(),
 	}, err
-}
-
-// set changes the session in a round trip of its own, so that nothing runs if that fails.
-func (c *Conn) set(sql string) error {
-	results, err := c.exchange(sql)
-	if err == nil && results[0].Refusal != nil {
-		return results[0].Refusal
-	}
-	return err
-}
-
-// useAutocommit keeps it off for transactions. If one is aborted, what was sent behind must not commit by itself.
-func (c *Conn) useAutocommit(on bool) error {
-	if c.autocommit == on {
-		return nil
-	}
-	sql := transactionsSQL
-	if on {
-		sql = statementsSQL
-	}
-	err := c.set(sql)
-	if err == nil {
-		c.autocommit = on
-	}
-	return err
 }

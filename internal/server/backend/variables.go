@@ -64,11 +64,14 @@ func (p *Pool) Variables() *Variables { return p.site.variables.Load() }
 
 // readVariables returns known if the server still lists the same.
 func (c *Conn) readVariables(known *Variables) (*Variables, error) {
-	results, err := c.Run("SHOW SESSION VARIABLES")
+	shown, err := c.Query("SHOW SESSION VARIABLES")
 	if err != nil {
 		return nil, err
 	}
-	v := &Variables{listed: variableNames(results[0])}
+	v := &Variables{listed: shown.List()}
+	for i, name := range v.listed {
+		v.listed[i] = strings.ToLower(name)
+	}
 	if known != nil && slices.Equal(known.listed, v.listed) {
 		return known, nil
 	}
@@ -90,14 +93,6 @@ func (c *Conn) readVariables(known *Variables) (*Variables, error) {
 	v.CommitSQL, v.StatementSQL = digestSQL("", ofCommit), digestSQL("", ofStatement)
 	v.defaultsSQL = "CONCAT(" + digestSQL("global.", defaults) + "," + v.clusterSQL + ")"
 	return v, err
-}
-
-func variableNames(shown Result) []string {
-	names := make([]string, len(shown.Rows))
-	for i, row := range shown.Rows {
-		names[i] = strings.ToLower(string(row[0]))
-	}
-	return names
 }
 
 func matchesAny(patterns []string, name string) bool {
@@ -123,12 +118,7 @@ func (c *Conn) withScope(scope string, names []string) (kept []string, err error
 }
 
 // variableSQL quotes a name, which for a component's variable has two parts.
-func variableSQL(name string) string {
-	if component, own, found := strings.Cut(name, "."); found {
-		return sqltext.Name(component) + "." + sqltext.Name(own)
-	}
-	return sqltext.Name(name)
-}
+func variableSQL(name string) string { return strings.Replace(sqltext.Name(name), ".", "`.`", 1) }
 
 func digestSQL(scope string, names []string) string {
 	values := make([]string, len(names))

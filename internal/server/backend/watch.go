@@ -27,8 +27,9 @@ type Health struct {
 
 // Health asks no server.
 func (p *Pool) Health() Health {
-	v := p.site.servers.view.Load()
-	h := Health{Account: p.site.verdict().failure, NoPrimary: v.doubt, Failovers: v.failovers, Silent: v.silent()}
+	v := p.site.view.Load()
+	_, refusal := p.site.target.Load().verdict()
+	h := Health{Account: refusal, NoPrimary: v.doubt, Failovers: v.failovers, Silent: v.silent()}
 	if v.primary != nil && v.standings != nil {
 		h.Primary = v.primary.Address
 	}
@@ -38,11 +39,11 @@ func (p *Pool) Health() Health {
 // Watch follows the primary and tests the account until stop is called.
 // It calls replaced when a server has stopped answering and its address leads to another.
 func (p *Pool) Watch(log *slog.Logger, replaced func(lastSeen time.Time)) (stop func()) {
-	p.site.watchdog.reportTo(replaced)
+	p.site.watchdog.replaced.Store(&replaced)
 	ctx, cancel := context.WithCancel(context.Background())
 	go safely.Keep(log, func() { p.watchAccount(ctx, log) }) // not waited for, since a login may take long
 	var watching sync.WaitGroup
-	if s := p.site.servers; s.probes != nil {
+	if s := p.site; s.probes != nil {
 		s.watched.Store(true)
 		watching.Go(func() { safely.Keep(log, func() { s.watch(ctx, log) }) })
 	}
@@ -68,7 +69,7 @@ func (p *Pool) watchAccount(ctx context.Context, log *slog.Logger) {
 			interval = brokenAccountInterval
 		}
 		_ = p.TestAccount(interval) // it leaves a verdict, unless the server is away
-		failure := p.site.verdict().failure
+		failure := p.Health().Account
 		if failure != nil && !broken {
 			log.Error("hotrow's account cannot log in; merging stops once its open connections are gone", "error", failure)
 		} else if failure == nil && broken {
@@ -78,7 +79,7 @@ func (p *Pool) watchAccount(ctx context.Context, log *slog.Logger) {
 	}
 }
 
-func (s *servers) watch(ctx context.Context, log *slog.Logger) {
+func (s *site) watch(ctx context.Context, log *slog.Logger) {
 	for reported, goOn := "", true; goOn; goOn = pause(ctx, lookInterval) {
 		v := s.lookAfter(s.view.Load())
 		state := v.summary()

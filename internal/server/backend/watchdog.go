@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hotrow/hotrow/internal/base/safely"
@@ -17,13 +18,12 @@ const overdueAfter = 2 * timing.Stall
 // watchdog tells a dead path from a held lock. While any reply is overdue, it asks the server
 // once a second, on a connection of its own, what each of its threads is doing.
 type watchdog struct {
-	site *site
+	site     *site
+	replaced atomic.Pointer[func(lastSeen time.Time)]
 
-	mu       sync.Mutex
-	overdue  map[*wait]bool
-	running  bool
-	stopping bool
-	replaced func(lastSeen time.Time)
+	mu      sync.Mutex
+	overdue map[*wait]bool
+	running bool
 
 	// These belong to run.
 	conn        *Conn
@@ -32,8 +32,8 @@ type watchdog struct {
 
 // wait is that of one connection for its replies.
 type wait struct {
-	conn *Conn
-	over bool // guarded by watchdog.mu
+	conn *Conn // nil for the wait of a hotrow that must stop
+	over bool  // guarded by watchdog.mu
 
 	// These belong to watchdog.run.
 	serverSeen time.Time
@@ -42,13 +42,26 @@ type wait struct {
 
 // cover watches an exchange until done is called.
 func (w *watchdog) cover(c *Conn) (done func()) {
-	x := &wait{conn: c, serverSeen: c.heardAt}
-	timer := time.AfterFunc(overdueAfter, func() {
+	return w.watchAfter(overdueAfter, &wait{conn: c, serverSeen: c.heardAt})
+}
+
+// GiveUpOnSilence is for a hotrow that must stop. From when patience is over until cancel
+// is called, a server that has been silent for a while fails all work on it, for good.
+func (p *Pool) GiveUpOnSilence(patience time.Duration) (cancel func()) {
+	return p.site.watchdog.watchAfter(patience-timing.Silence, &wait{})
+}
+
+func (w *watchdog) watchAfter(delay time.Duration, x *wait) (done func()) {
+	timer := time.AfterFunc(delay, func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		if !x.over {
-			w.overdue[x] = true
-			w.start()
+		if x.over {
+			return
+		}
+		w.overdue[x] = true
+		if !w.running {
+			w.running = true
+			go w.run()
 		}
 	})
 	return func() {
@@ -62,43 +75,36 @@ func (w *watchdog) cover(c *Conn) (done func()) {
 	}
 }
 
-// start needs w.mu.
-func (w *watchdog) start() {
-	if !w.running {
-		w.running = true
-		go w.run()
-	}
-}
-
 // run keeps its connection for a while, so that one short wait after another does not cost a login each.
 func (w *watchdog) run() {
 	for neededAt := time.Now(); ; time.Sleep(timing.Stall) {
 		w.mu.Lock()
-		waits, stopping := slices.Collect(maps.Keys(w.overdue)), w.stopping
-		if len(waits) == 0 && !stopping && time.Since(neededAt) > timing.Staleness {
+		waits := slices.Collect(maps.Keys(w.overdue))
+		if len(waits) == 0 && time.Since(neededAt) > timing.Staleness {
 			w.hangUp()
 			w.running = false
 			w.mu.Unlock()
 			return
 		}
 		w.mu.Unlock()
-		if len(waits) == 0 && !stopping {
+		if len(waits) == 0 {
 			w.silentSince = time.Time{}
 			continue
 		}
-		if safely.Call(func() error { return w.look(waits, stopping) }) != nil {
+		if safely.Call(func() error { return w.look(waits) }) != nil {
 			w.hangUp()
 		}
 		neededAt = time.Now()
 	}
 }
 
-func (w *watchdog) look(waits []*wait, stopping bool) error {
-	primary, askedAt := w.site.servers.view.Load().primary, time.Now()
+func (w *watchdog) look(waits []*wait) error {
+	primary, askedAt := w.site.view.Load().primary, time.Now()
 	if primary == nil {
 		return nil
 	}
 	threads, err := w.listThreads(primary)
+	stopping := slices.ContainsFunc(waits, func(x *wait) bool { return x.conn == nil })
 	switch {
 	case !isTimeout(err):
 		w.silentSince = time.Time{}
@@ -111,7 +117,7 @@ func (w *watchdog) look(waits []*wait, stopping bool) error {
 		return err
 	}
 	for _, x := range waits {
-		if x.conn.primary == primary { // the end of its term closes any other
+		if x.conn != nil && x.conn.primary == primary { // the end of its term closes any other
 			w.judge(x, threads, askedAt)
 		}
 	}
@@ -121,47 +127,47 @@ func (w *watchdog) look(waits []*wait, stopping bool) error {
 // listThreads returns whether each thread that hotrow's account can see is at work.
 func (w *watchdog) listThreads(primary *Primary) (map[uint32]bool, error) {
 	const id, command = 0, 4
-	var results []Result
+	var shown Result
 	to, err := w.site.target.Load(), errBroken
-	if w.conn != nil && w.conn.generation == to.generation {
-		results, err = w.conn.runWithin(timing.Stall, "SHOW PROCESSLIST")
+	if w.conn != nil && w.conn.account == to.account {
+		w.conn.timeout = timing.Stall
+		shown, err = w.conn.Query("SHOW PROCESSLIST")
 	}
 	if err != nil {
 		w.hangUp()
-		w.conn, err = (attempt{target: to, address: primary.Address, timeout: probeTimeout}).connect(primary.term)
+		w.conn, err = attempt{target: to, address: primary.Address, timeout: probeTimeout}.connect(primary.term)
 		if err != nil {
 			return nil, err
 		}
-		results, err = w.conn.runWithin(probeTimeout, "SHOW PROCESSLIST")
-		if err != nil {
-			return nil, err
-		}
+		shown, err = w.conn.Query("SHOW PROCESSLIST")
 	}
 	threads := map[uint32]bool{}
-	for _, row := range results[0].Rows {
+	for _, row := range shown.Rows {
 		n, _ := strconv.ParseUint(string(row[id]), 10, 64)
 		threads[uint32(n)] = string(row[command]) != "Sleep" // a greeting has only the low half of an id
 	}
-	return threads, nil
+	return threads, err
 }
 
 func (w *watchdog) judge(x *wait, threads map[uint32]bool, askedAt time.Time) {
-	works, exists := threads[x.conn.id]
+	works, exists := threads[x.conn.client.GetConnectionID()]
 	// The list is no proof for another account's thread, or if something in between has ids of its own.
-	telling := threads[w.conn.id] && x.conn.user == w.conn.user
+	telling := threads[w.conn.client.GetConnectionID()] && x.conn.account.config.User == w.conn.account.config.User
 	switch {
 	case x.conn.Server != w.conn.Server && x.conn.openedAt.After(w.conn.openedAt):
 		w.conn.Discard() // it is the one that reaches the old server
 	case x.conn.Server != w.conn.Server:
-		if w.cut(x) {
-			w.reportReplaced(x.serverSeen)
+		wasCut := w.cut(x)
+		if replaced := w.replaced.Load(); wasCut && replaced != nil {
+			(*replaced)(x.serverSeen)
 		}
 	case works || !telling:
 		x.serverSeen, x.wasIdle = askedAt, false
 	case exists && !x.wasIdle: // its reply may be on the way
 		x.wasIdle = true
 	default:
-		if w.cut(x) && exists {
+		wasCut := w.cut(x)
+		if wasCut && exists {
 			w.conn.killThreadOf(x.conn)
 		}
 	}
@@ -172,49 +178,15 @@ func (w *watchdog) cut(x *wait) (done bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if !x.over {
-		doubted := time.Now()
-		w.site.doubtedAt.Store(&doubted)
+		w.site.doubtConnections()
 		_ = x.conn.socket.Close()
 	}
 	return !x.over
-}
-
-func (w *watchdog) reportReplaced(lastSeen time.Time) {
-	w.mu.Lock()
-	replaced := w.replaced
-	w.mu.Unlock()
-	if replaced != nil {
-		replaced(lastSeen)
-	}
 }
 
 func (w *watchdog) hangUp() {
 	if w.conn != nil {
 		w.conn.close()
 		w.conn = nil
-	}
-}
-
-func (w *watchdog) reportTo(replaced func(lastSeen time.Time)) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.replaced = replaced
-}
-
-// GiveUpOnSilence is for a hotrow that must stop. From when patience is over until cancel
-// is called, a server that has been silent for a while fails all work on it, for good.
-func (p *Pool) GiveUpOnSilence(patience time.Duration) (cancel func()) {
-	w, cancelled := &p.site.watchdog, false
-	timer := time.AfterFunc(patience-timing.Silence, func() {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		w.stopping = !cancelled
-		w.start()
-	})
-	return func() {
-		timer.Stop()
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		w.stopping, cancelled = false, true
 	}
 }

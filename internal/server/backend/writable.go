@@ -14,7 +14,7 @@ var ErrReadOnly = errors.New("the server is read-only")
 
 // CheckWritable takes the result of ReadOnlySQL.
 func (c *Conn) CheckWritable(readOnly Result) error {
-	if string(readOnly.Rows[0][0]) == "0" {
+	if readOnly.Cell(0) == "0" {
 		return nil
 	}
 	c.Retire() // the address may lead to a new primary by now
@@ -23,9 +23,9 @@ func (c *Conn) CheckWritable(readOnly Result) error {
 
 // RunIfWritable is Run, after a round trip for ReadOnlySQL.
 func (c *Conn) RunIfWritable(statements ...string) ([]Result, error) {
-	results, err := c.Run(ReadOnlySQL)
+	readOnly, err := c.Query(ReadOnlySQL)
 	if err == nil {
-		err = c.CheckWritable(results[0])
+		err = c.CheckWritable(readOnly)
 	}
 	if err != nil {
 		return nil, err
@@ -34,18 +34,16 @@ func (c *Conn) RunIfWritable(statements ...string) ([]Result, error) {
 }
 
 // ReadIfWritable runs a SELECT in a time zone, for an answer that stands for a write.
-func (p *Pool) ReadIfWritable(zone, sql string) (result Result, err error) {
-	err = p.Do(func(conn *Conn) error {
+func (p *Pool) ReadIfWritable(zone, sql string) (Result, error) {
+	return Ask(p, func(conn *Conn) (Result, error) {
 		if err := conn.UseZone(zone); err != nil {
-			return err
+			return Result{}, err
 		}
 		results, err := conn.Run(sql, ReadOnlySQL)
 		if err != nil {
-			return err
+			return Result{}, err
 		}
-		result = results[0]
-		result.Environment = conn.Environment
-		return conn.CheckWritable(results[1])
+		results[0].Environment = conn.Environment
+		return results[0], conn.CheckWritable(results[1])
 	})
-	return result, err
 }

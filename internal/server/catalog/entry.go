@@ -16,6 +16,7 @@ import (
 	"github.com/hotrow/hotrow/internal/config/rules"
 	"github.com/hotrow/hotrow/internal/server/backend"
 	"github.com/hotrow/hotrow/internal/server/schema"
+	"github.com/hotrow/hotrow/internal/sql/sqltext"
 	"github.com/hotrow/hotrow/rewrite"
 )
 
@@ -44,7 +45,7 @@ type Entry struct {
 
 	mu           sync.Mutex
 	loading      chan struct{} // closed when the load in flight ends; nil if there is none
-	loadingSince atomic.Pointer[time.Time]
+	loadingSince time.Time
 }
 
 // version is the outcome of one load.
@@ -75,14 +76,11 @@ func (e *Entry) Table() *schema.Table {
 	v := e.current.Load()
 	switch {
 	case v.invalidations != e.invalidations.Load() && v.err == nil:
-		v = e.awaitReload()
-		if v == nil {
-			return nil
-		}
+		v = e.awaitReload(reloadWait)
 	case time.Until(v.expires) < 0:
 		e.startLoad()
 	}
-	if v.err != nil {
+	if v == nil || v.err != nil {
 		return nil
 	}
 	return v.table
@@ -116,22 +114,18 @@ func (e *Entry) Invalidate() {
 
 // Load reads the definition now and says what is wrong, if anything.
 func (e *Entry) Load() error {
-	wanted := e.invalidations.Add(1)
-	for {
-		<-e.startLoad()
-		if v := e.current.Load(); v.invalidations >= wanted {
-			return v.err
-		}
-	}
+	e.invalidations.Add(1)
+	return e.awaitReload(math.MaxInt64).err
 }
 
-func (e *Entry) awaitReload() *version {
+// awaitReload returns nil once a load has taken too long.
+func (e *Entry) awaitReload(tooLong time.Duration) *version {
 	wanted := e.invalidations.Load()
 	for {
-		loaded := e.startLoad()
+		loaded, since := e.startLoad()
 		select {
 		case <-loaded:
-		case <-time.After(reloadWait - time.Since(*e.loadingSince.Load())):
+		case <-time.After(tooLong - time.Since(since)):
 			return nil
 		}
 		if v := e.current.Load(); v.invalidations >= wanted {
@@ -140,13 +134,11 @@ func (e *Entry) awaitReload() *version {
 	}
 }
 
-func (e *Entry) startLoad() <-chan struct{} {
+func (e *Entry) startLoad() (loaded <-chan struct{}, since time.Time) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.loading == nil {
-		e.loading = make(chan struct{})
-		now := time.Now()
-		e.loadingSince.Store(&now)
+		e.loading, e.loadingSince = make(chan struct{}), time.Now()
 		go func() {
 			safely.Run(e.log, e.load)
 			e.mu.Lock()
@@ -155,58 +147,64 @@ func (e *Entry) startLoad() <-chan struct{} {
 			e.loading = nil
 		}()
 	}
-	return e.loading
+	return e.loading, e.loadingSince
 }
 
 func (e *Entry) load() {
-	previous := e.current.Load()
-	next := &version{table: previous.table, invalidations: e.invalidations.Load()}
-	var table *schema.Table
-	table, next.err = loadFor(e.Rule, e.Pool, previous.table)
-	next.expires = time.Now().Add(retryAfter)
-	if next.err == nil {
-		next.table, next.expires = table, time.Now().Add(refreshAfter)
+	previous, invalidations := e.current.Load(), e.invalidations.Load()
+	table, err := loadFor(e.Rule, e.Pool, previous.table)
+	next := &version{table, nil, time.Now().Add(refreshAfter), invalidations}
+	if err != nil {
+		next = &version{previous.table, err, time.Now().Add(retryAfter), invalidations}
 	}
 	e.current.Store(next)
 	e.report(previous, next)
 }
 
+func loadFor(rule *rules.Rule, pool *backend.Pool, known *schema.Table) (*schema.Table, error) {
+	table, err := backend.Ask(pool, func(conn *backend.Conn) (*schema.Table, error) {
+		// A held sum's error only comes late, which is not worth opening all of MariaDB's tables.
+		everywhere := rule.Ack != rules.AckCommit || rule.Buckets > 0 || rule.MergeTransactions && !conn.MariaDB
+		return schema.LoadWithChildren(conn, rule.Schema, rule.Table, known, everywhere)
+	})
+	return table, judge(rule, table, err)
+}
+
 // Fits returns an error if a rule is wrong for the live schema or the server. Only the first is an ErrMisfit.
 func Fits(rule *rules.Rule, pool *backend.Pool) error {
-	table, err := loadFor(rule, pool, nil)
+	table, err := backend.Ask(pool, func(conn *backend.Conn) (*schema.Table, error) {
+		bare := &schema.Table{Cluster: conn.Cluster}
+		if rewrite.CheckRule(rule, bare) != nil {
+			return schema.Load(conn, rule.Schema, rule.Table, nil)
+		}
+		// The rule asks for no column or key, as most with a * do, so it is enough that the table exists.
+		_, err := conn.Run("SELECT 1 FROM " + sqltext.TableName(rule.Schema, rule.Table) + " LIMIT 0")
+		return bare, err
+	})
+	err = judge(rule, table, err)
 	switch {
 	case errors.Is(err, ErrMisfit):
 		return err
 	case err == nil:
 		return rewrite.CheckCluster(rule, table)
-	default:
-		return nil
 	}
+	return nil
 }
 
-func loadFor(rule *rules.Rule, pool *backend.Pool, known *schema.Table) (table *schema.Table, err error) {
-	err = pool.Do(func(conn *backend.Conn) (err error) {
-		load := schema.Load
-		// A held sum's error only comes late, which is not worth opening all of MariaDB's tables.
-		if rule.Ack != rules.AckCommit || rule.Buckets > 0 || rule.MergeTransactions && !conn.MariaDB {
-			load = schema.LoadWithChildren
-		}
-		table, err = load(conn, rule.Schema, rule.Table, known)
-		return err
-	})
+// judge says what the outcome of a load means for a rule.
+func judge(rule *rules.Rule, table *schema.Table, err error) error {
 	var lacking *schema.GrantError
 	switch code := backend.ErrorCode(err); {
 	case rule.Pattern != "" && errors.As(err, &lacking):
 		lacking.OnTable = lacking.OnSchema // so that the next table needs none
 	case code == mysql.ER_NO_SUCH_TABLE || code == mysql.ER_BAD_DB_ERROR:
-		err = misfit{rule.At.Errorf("table %q does not exist; create it or correct the name", rule.Name())}
+		return misfit{rule.At.Errorf("table %q does not exist; create it or correct the name", rule.Name())}
 	case err == nil:
-		err = rewrite.CheckRule(rule, table)
-		if err != nil {
-			err = misfit{err}
+		if err := rewrite.CheckRule(rule, table); err != nil {
+			return misfit{err}
 		}
 	}
-	return table, err
+	return err
 }
 
 func (e *Entry) report(previous, next *version) {

@@ -52,12 +52,8 @@ type lookup struct {
 // NewGraph returns a Graph with connections of its own, so that no statement waits behind a rule's flushes.
 func NewGraph(shared *backend.Pool) *Graph {
 	pool := shared.Annex(graphConnections)
-	return &Graph{close: pool.CloseIdle, load: func(name Name) (found *object, err error) {
-		err = pool.Do(func(conn *backend.Conn) (err error) {
-			found, err = loadObject(conn, name)
-			return err
-		})
-		return found, err
+	return &Graph{close: pool.CloseIdle, load: func(name Name) (*object, error) {
+		return backend.Ask(pool, func(conn *backend.Conn) (*object, error) { return loadObject(conn, name) })
 	}}
 }
 
@@ -79,7 +75,7 @@ func (g *Graph) object(name Name) *object {
 	defer g.mu.Unlock()
 	l := g.known[name]
 	if l == nil {
-		l = (&lookup{object: &object{unseen: true}})
+		l = &lookup{object: &object{unseen: true}}
 		if g.known == nil || len(g.known) >= maxObjects {
 			g.known = map[Name]*lookup{}
 		}

@@ -45,11 +45,8 @@ func loadObject(conn *backend.Conn, name Name) (*object, error) {
 		// Nothing less shows that a routine does not exist.
 		return loadRoutine(conn, name, grants.Allow("SELECT", "", "") && grants.Allow("SELECT", name.Schema, ""))
 	case name.Name == "":
-		results, err := conn.Run("SELECT VIEW_DEFINITION FROM information_schema.VIEWS WHERE TABLE_SCHEMA=" + sqltext.Text(name.Schema))
-		if err != nil {
-			return nil, err
-		}
-		return viewOf(results[0]), nil
+		views, err := conn.Query("SELECT VIEW_DEFINITION FROM information_schema.VIEWS WHERE TABLE_SCHEMA=" + sqltext.Text(name.Schema))
+		return viewOf(views), err
 	default:
 		return loadTable(conn, name, grants)
 	}
@@ -126,29 +123,26 @@ func foreignKeys(constraints, columns backend.Result) (keys []foreignKey) {
 }
 
 func loadRoutine(conn *backend.Conn, name Name, seesAll bool) (*object, error) {
-	results, err := conn.Run("SELECT ROUTINE_TYPE FROM information_schema.ROUTINES WHERE ROUTINE_SCHEMA=" + sqltext.Text(name.Schema) +
+	kinds, err := conn.Query("SELECT ROUTINE_TYPE FROM information_schema.ROUTINES WHERE ROUTINE_SCHEMA=" + sqltext.Text(name.Schema) +
 		" AND ROUTINE_NAME=" + sqltext.Text(name.Name))
-	if err != nil {
-		return nil, err
-	}
 	o := &object{unseen: !seesAll}
-	for _, row := range results[0].Rows {
-		if kind := string(row[0]); kind != "FUNCTION" && kind != "PROCEDURE" {
+	for _, kind := range kinds.List() {
+		if kind != "FUNCTION" && kind != "PROCEDURE" {
 			o.unseen = true
 		} else if err := o.addBody(conn, kind, name.Schema, name.Name, 0); err != nil {
 			return nil, err
 		}
 	}
-	return o, nil
+	return o, err
 }
 
 // addBody reads SHOW CREATE, since information_schema drops the escapes from a body's strings.
 func (o *object) addBody(conn *backend.Conn, kind, inSchema, name string, on access.Events) error {
-	results, err := conn.Run("SHOW CREATE " + kind + " " + sqltext.TableName(inSchema, name))
+	shown, err := conn.Query("SHOW CREATE " + kind + " " + sqltext.TableName(inSchema, name))
 	if err != nil {
 		return err
 	}
-	sqlMode, sql := string(results[0].Rows[0][1]), results[0].Rows[0][2]
+	sqlMode, sql := shown.Cell(1), shown.Rows[0][2]
 	l, headEnd := sqltext.NewLexer(sql, sqltext.SyntaxOf(sqlMode)), "("
 	if kind == "TRIGGER" {
 		headEnd = "EACH"

@@ -17,8 +17,7 @@ func (t *Table) searchStoredCode(conn *backend.Conn, grants Grants) (err error) 
 	)
 	switch own := "=" + sqltext.Text(t.Schema); {
 	case conn.MariaDB:
-		t.GTIDIsRead, err = anyBody(conn, "last_gtid", having(sqltext.ReadsLastGTID|sqltext.ListsVariables),
-			routines+"@@log_bin", triggers+"@@log_bin AND EVENT_OBJECT_SCHEMA"+own)
+		t.GTIDIsRead, err = anyBody(conn, "last_gtid", mayReadGTID, routines+"@@log_bin", triggers+"@@log_bin AND EVENT_OBJECT_SCHEMA"+own)
 	case grants.ShowMetadataOf(t.Schema):
 		t.RowCountMayBeRead, err = anyBody(conn, "", t.mayLeadToRowCount, triggers+"EVENT_OBJECT_SCHEMA"+own, views+"TABLE_SCHEMA"+own)
 	default:
@@ -27,10 +26,8 @@ func (t *Table) searchStoredCode(conn *backend.Conn, grants Grants) (err error) 
 	return err
 }
 
-func having(facts sqltext.Fact) func([]byte) bool {
-	return func(body []byte) bool {
-		return sqltext.ReadFacts(body, sqltext.Syntax{}).Has(facts | sqltext.HasBrokenToken)
-	}
+func mayReadGTID(body []byte) bool {
+	return sqltext.ReadFacts(body, sqltext.Syntax{}).Has(sqltext.ReadsLastGTID | sqltext.ListsVariables | sqltext.HasBrokenToken)
 }
 
 // mayLeadToRowCount takes a body that leaves the schema's own triggers and views to do so. A view is empty without SHOW VIEW.
@@ -38,7 +35,7 @@ func (t *Table) mayLeadToRowCount(body []byte) bool {
 	var text access.Scan
 	text.Read(body, sqltext.Syntax{})
 	leaves := func(use access.Use) bool { return use.Routine || use.Schema != nil && string(use.Schema) != t.Schema }
-	return len(body) == 0 || having(sqltext.ReadsRowCount)(body) || text.Anything || text.Loose || text.Broken || slices.ContainsFunc(text.Uses, leaves)
+	return len(body) == 0 || text.Has(sqltext.ReadsRowCount|sqltext.HasBrokenToken) || text.Anything || text.Loose || text.Broken || slices.ContainsFunc(text.Uses, leaves)
 }
 
 // anyBody tests only those bodies that have a word.

@@ -42,14 +42,13 @@ func newColumn(position int, row [][]byte) *Column {
 }
 
 func (c *Column) setRange(bits int64, precision int) {
-	one := decimal.New(1, 0)
 	switch c.Class {
 	case Integer:
 		if !c.Unsigned {
 			bits--
 		}
 		limit := decimal.New(2, 0).Pow(decimal.New(bits, 0))
-		c.Min, c.Max = limit.Neg(), limit.Sub(one)
+		c.Min, c.Max = limit.Neg(), limit.Sub(decimal.New(1, 0))
 	case Decimal:
 		c.Max = decimal.New(1, int32(precision-c.Scale)).Sub(decimal.New(1, int32(-c.Scale)))
 		c.Min = c.Max.Neg()

@@ -64,11 +64,11 @@ func (t *Table) mayDependOnSession(expression string) bool {
 	return false
 }
 
-// inputsOf returns the columns of an expression, which information_schema has with quoted names.
-func (t *Table) inputsOf(expression []byte) (inputs []*Column) {
-	lower := strings.ToLower(string(expression))
+// constrainInputs returns the columns of an expression, which information_schema has with quoted names, and marks them.
+func (t *Table) constrainInputs(expression string) (inputs []*Column) {
 	for _, column := range t.Columns {
-		if strings.Contains(lower, strings.ToLower(column.Quoted)) {
+		if strings.Contains(strings.ToLower(expression), strings.ToLower(column.Quoted)) {
+			column.Constrained = true
 			inputs = append(inputs, column)
 		}
 	}

@@ -33,15 +33,11 @@ func LoadGrants(conn *backend.Conn) (Grants, error) {
 	if err != nil {
 		return Grants{}, err
 	}
-	text, err := conn.Grants(results[0])
-	row := results[1].Rows[0]
-	account := string(row[0])
+	grants, account := ParseGrants(results[0]), results[1].Cell(0)
 	at := strings.LastIndexByte(account, '@')
-	grants := Grants{
-		text: text, account: sqltext.Name(account[:at]) + "@" + sqltext.Name(account[at+1:]),
-		foldCase: string(row[1]) == "1", literal: string(row[2]) == "1",
-	}
-	grants.lines = ParseGrants(results[0]).lines
+	grants.account = sqltext.Name(account[:at]) + "@" + sqltext.Name(account[at+1:])
+	grants.foldCase, grants.literal = results[1].Cell(1) == "1", results[1].Cell(2) == "1"
+	grants.text, err = conn.Grants(results[0])
 	return grants, err
 }
 

@@ -17,7 +17,7 @@ var (
 	timestampDefault  = regexp.MustCompile("(` timestamp[^'\n]* DEFAULT ')[12][^']*")
 )
 
-// fingerprintSQL returns the statements whose results Fingerprint takes. In a transaction that
+// fingerprintSQL returns the statements whose results fingerprint takes. In a transaction that
 // has used the table they stay true until it ends, because DDL waits for its metadata lock.
 func fingerprintSQL(schema, table string) []string {
 	return []string{
@@ -27,9 +27,9 @@ func fingerprintSQL(schema, table string) []string {
 	}
 }
 
-// fingerprint sums up the results of FingerprintSQL.
+// fingerprint sums up the results of fingerprintSQL.
 func fingerprint(results []backend.Result) string {
-	definition := timestampDefault.ReplaceAllString(string(results[0].Rows[0][1]), "$1")
+	definition := timestampDefault.ReplaceAllString(results[0].Cell(1), "$1")
 	if options := strings.LastIndex(definition, "\n)"); options >= 0 {
 		definition = definition[:options] + nextAutoIncrement.ReplaceAllString(definition[options:], "")
 	}
@@ -49,26 +49,19 @@ func (t *Table) IsCurrent(conn *backend.Conn, results []backend.Result) bool {
 
 // triggerEvents returns one list, since a trigger may itself have several events in MariaDB.
 func triggerEvents(result backend.Result) string {
-	var events []string
-	for _, row := range result.Rows {
-		events = append(events, string(row[0]))
-	}
+	events := result.List()
 	slices.Sort(events)
 	return strings.Join(events, ",")
 }
 
 // Load reads a table's definition. It returns known itself if that still holds.
 func Load(conn *backend.Conn, schema, name string, known *Table) (*Table, error) {
-	return load(conn, schema, name, known, false)
+	return LoadWithChildren(conn, schema, name, known, false)
 }
 
-// LoadWithChildren is Load for a mode that stores only the net result of many statements, whatever the column. It also looks,
-// each time and in every schema, for foreign keys that refer to the table. On MariaDB that opens all tables.
-func LoadWithChildren(conn *backend.Conn, schema, name string, known *Table) (*Table, error) {
-	return load(conn, schema, name, known, true)
-}
-
-func load(conn *backend.Conn, schema, name string, known *Table, everywhere bool) (*Table, error) {
+// LoadWithChildren can look everywhere, for a mode that stores only the net result of many statements, whatever the column.
+// It then looks, each time and in every schema, for foreign keys that refer to the table. On MariaDB that opens all tables.
+func LoadWithChildren(conn *backend.Conn, schema, name string, known *Table, everywhere bool) (*Table, error) {
 	if err := conn.CheckDefaults(); err != nil {
 		return nil, err
 	}
@@ -154,10 +147,7 @@ func (t *Table) loadDetails(conn *backend.Conn, definition []byte, triggers stri
 		t.Columns = append(t.Columns, newColumn(position, row))
 	}
 	for position, row := range results[1].Rows {
-		t.Columns[position].inputs = t.inputsOf(row[6])
-		for _, input := range t.Columns[position].inputs {
-			input.Constrained = true
-		}
+		t.Columns[position].inputs = t.constrainInputs(string(row[6]))
 	}
 	t.readIndexes(results[2])
 	t.ForeignKeys = len(results[3].Rows) > 0
@@ -177,8 +167,8 @@ func (t *Table) loadChildren(conn *backend.Conn, everywhere bool) error {
 		return nil
 	}
 	if !everywhere && conn.MariaDB {
-		results, err := conn.Run("SELECT COUNT(*)>" + maxOpenedTables + " FROM information_schema.TABLES WHERE TABLE_SCHEMA=" + sqltext.Text(t.Schema))
-		if err != nil || string(results[0].Rows[0][0]) == "1" {
+		tooMany, err := conn.Query("SELECT COUNT(*)>" + maxOpenedTables + " FROM information_schema.TABLES WHERE TABLE_SCHEMA=" + sqltext.Text(t.Schema))
+		if err != nil || tooMany.Cell(0) == "1" {
 			return err
 		}
 	}
@@ -187,16 +177,14 @@ func (t *Table) loadChildren(conn *backend.Conn, everywhere bool) error {
 	if !everywhere {
 		sql += " AND TABLE_SCHEMA=" + sqltext.Text(t.Schema)
 	}
-	results, err := conn.Run(sql)
-	if err == nil {
-		t.markKeyed(results[0])
-	}
+	referenced, err := conn.Query(sql)
+	t.markKeyed(referenced)
 	return err
 }
 
 func (t *Table) markKeyed(names backend.Result) {
-	for _, row := range names.Rows {
-		if column := t.Column(string(row[0])); column != nil {
+	for _, name := range names.List() {
+		if column := t.Column(name); column != nil {
 			column.markKeyed()
 		}
 	}
@@ -217,10 +205,7 @@ func (t *Table) readIndexes(result backend.Result) {
 			}
 			return ""
 		}
-		inputs := t.inputsOf([]byte(cell("Expression")))
-		for _, input := range inputs {
-			input.Constrained = true
-		}
+		inputs := t.constrainInputs(cell("Expression"))
 		column := t.Column(cell("Column_name"))
 		if column != nil {
 			column.Indexed = true

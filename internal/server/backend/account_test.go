@@ -12,7 +12,7 @@ import (
 
 func TestAWrongPasswordIsTriedEverMoreSeldomAndANewOneAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g, denied, tries := newGates([]string{"a"})["a"], mysql.NewError(mysql.ER_ACCESS_DENIED_ERROR, "denied"), 0
+		g, denied, tries := &gate{turn: make(chan struct{}, 1)}, mysql.NewError(mysql.ER_ACCESS_DENIED_ERROR, "denied"), 0
 		refuse := func() error {
 			time.Sleep(time.Millisecond)
 			tries++
