@@ -72,7 +72,7 @@ var mutants = []mutant{
 		"Turns/^auto$", " differ",
 	},
 	{
-		"replay stores another id", "internal/mode/transaction/inserttext.go", "increment\", s.row)", "increment\", s.row+1000)",
+		"replay stores another id", "internal/mode/transaction/inserttext.go", "firstID, row, parts", "firstID, row+1000, parts",
 		"Turns/^auto$", " differ",
 	},
 	{

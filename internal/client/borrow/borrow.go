@@ -22,13 +22,15 @@ var ErrSpoiled = errors.New("the group cannot commit")
 
 // Conn is a client's connection while others use it. Commands collect until Flush sends them in one write.
 type Conn struct {
+	Result Result // of the shared transaction, unless more becomes of it
+	GTID   string // of its commit, if the server gives them
+
 	lender   session.Client
 	commands [][]byte
 	replies  []*Reply
 
 	prepared map[statement]uint32 // 0 if that has failed
-	begun    bool
-	doubtful bool // an error may have ended the transaction
+	doubtful bool                 // an error may have ended the transaction
 	// What Return must undo.
 	autocommitOff, limited bool
 	multiStatements        bool
@@ -46,7 +48,7 @@ type Reply struct {
 
 // From borrows a connection whose Settings are current. Return must follow.
 func From(lender session.Client) *Conn {
-	return &Conn{lender: lender, prepared: map[statement]uint32{}, multiStatements: lender.MultiStatements}
+	return &Conn{Result: RolledBack, lender: lender, prepared: map[statement]uint32{}, multiStatements: lender.MultiStatements}
 }
 
 func (c *Conn) add(packet []byte, reply *Reply) *Reply {
@@ -54,14 +56,30 @@ func (c *Conn) add(packet []byte, reply *Reply) *Reply {
 	return reply
 }
 
+// command adds one of hotrow's own, which the transaction cannot do without.
+func (c *Conn) command(command byte, argument string) *Reply {
+	return c.add(wire.AppendCommand(nil, command, argument, c.lender.Capabilities), &Reply{vital: true})
+}
+
 // Query adds a statement that the transaction cannot do without.
-func (c *Conn) Query(sql string) *Reply {
-	return c.add(wire.AppendCommand(nil, mysql.COM_QUERY, sql, c.lender.Capabilities), &Reply{vital: true})
+func (c *Conn) Query(sql string) *Reply { return c.command(mysql.COM_QUERY, sql) }
+
+// Select undoes character_set_results by its cast, and sql_select_limit by its limit.
+func Select(expression string) string { return "SELECT CAST(" + expression + " AS BINARY) LIMIT 1" }
+
+// SwapInsertID adds a statement that sets LAST_INSERT_ID(), and whose first cell has what that was.
+func (c *Conn) SwapInsertID(id string) *Reply {
+	return c.Query("SELECT CAST(LAST_INSERT_ID() AS BINARY),LAST_INSERT_ID(" + id + ") LIMIT 1")
+}
+
+// SetInsertID gives a client's connection the LAST_INSERT_ID() that its statements left on another.
+func SetInsertID(client session.Client, id string) error {
+	return client.MustRun("DO LAST_INSERT_ID(" + id + ")")
 }
 
 // Begin turns autocommit off. After BEGIN, what was sent behind the victim of a deadlock would commit by itself.
 func (c *Conn) Begin(rowWait, tableWait, pause time.Duration) {
-	c.begun, c.autocommitOff = true, c.lender.Transaction.Status&mysql.SERVER_STATUS_AUTOCOMMIT != 0
+	c.autocommitOff = c.lender.Transaction.Status&mysql.SERVER_STATUS_AUTOCOMMIT != 0
 	c.Query("SET autocommit=0, " + c.limits(rowWait, tableWait, pause))
 }
 
@@ -84,16 +102,16 @@ func timeouts(row, table, idle time.Duration) string {
 func (c *Conn) AllowSeveral(allow bool) {
 	if allow != c.multiStatements {
 		c.multiStatements = allow
-		c.add(multiStatementsPacket(allow), &Reply{vital: true})
+		c.setMultiStatements(allow)
 	}
 }
 
-func multiStatementsPacket(on bool) []byte {
+func (c *Conn) setMultiStatements(on bool) {
 	option := byte(mysql.MYSQL_OPTION_MULTI_STATEMENTS_OFF)
 	if on {
 		option = mysql.MYSQL_OPTION_MULTI_STATEMENTS_ON
 	}
-	return wire.AppendPacket(nil, 0, []byte{mysql.COM_SET_OPTION, option, 0})
+	c.add(wire.AppendPacket(nil, 0, []byte{mysql.COM_SET_OPTION, option, 0}), &Reply{vital: true})
 }
 
 // Needs reports whether a command is an execution that Prepare has not seen.
@@ -111,9 +129,12 @@ func (c *Conn) Prepare(command session.Command) {
 	}
 }
 
-// IsPreparing reports whether Flush must come before Run.
-func (c *Conn) IsPreparing() bool {
-	return slices.ContainsFunc(c.replies, func(r *Reply) bool { return r.prepares != statement{} })
+// FlushPrepared is Flush if Run has to wait for that.
+func (c *Conn) FlushPrepared() error {
+	if slices.ContainsFunc(c.replies, func(r *Reply) bool { return r.prepares != statement{} }) {
+		return c.Flush()
+	}
+	return nil
 }
 
 // Prepared counts the statements that Prepare has seen.
@@ -159,37 +180,3 @@ func (c *Conn) IsDoubtful() bool { return c.doubtful }
 
 // InTransaction is for a reply that is no error.
 func (r *Reply) InTransaction() bool { return r.Status&mysql.SERVER_STATUS_IN_TRANS != 0 }
-
-// Return gives the connection back, once the transaction has surely ended: turning autocommit on would commit it.
-func (c *Conn) Return() error {
-	own := &c.lender.Settings
-	var closes, commands [][]byte
-	for _, id := range c.prepared {
-		if id != 0 {
-			closes = append(closes, wire.AppendClose(nil, id))
-		}
-	}
-	settings := timeouts(own.LockWait, own.TableLockWait, own.IdleTimeout)
-	if c.autocommitOff {
-		settings = "autocommit=1, " + settings
-	}
-	if c.limited {
-		commands = append(commands, wire.AppendCommand(nil, mysql.COM_QUERY, "SET "+settings, c.lender.Capabilities))
-	} else if closes != nil { // which have no reply. Unlike a statement, this leaves the warnings.
-		commands = append(commands, wire.AppendCommand(nil, mysql.COM_PING, "", c.lender.Capabilities))
-	}
-	if c.multiStatements != c.lender.MultiStatements {
-		commands = append(commands, multiStatementsPacket(c.lender.MultiStatements))
-	}
-	if commands == nil {
-		return nil
-	}
-	return session.Retry(func() error {
-		replies, err := c.lender.Pipeline(append(closes, commands...)...)
-		closes = nil
-		if i := slices.IndexFunc(replies, func(reply *wire.Transcript) bool { return reply.ErrorCode != 0 }); i >= 0 {
-			return replies[i].Err()
-		}
-		return err
-	})
-}

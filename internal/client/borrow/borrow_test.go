@@ -156,7 +156,7 @@ func TestOnlyAVitalFailureSpoilsTheTransaction(t *testing.T) {
 	harness.Equal(t, "a lost link", c.Flush(), io.ErrUnexpectedEOF)
 }
 
-func fate(_ string, err error) string {
+func fate(err error) string {
 	switch {
 	case err == nil:
 		return "committed"
@@ -177,6 +177,7 @@ func TestCommitHasThreeOutcomes(t *testing.T) {
 		l, c := begun(t)
 		l.refusals["COMMIT"] = code
 		harness.Equal(t, fmt.Sprint("after error ", code), fate(c.Commit()), want)
+		harness.Equal(t, "the result is unknown", c.Result == Unknown, want == "unknown")
 		l.expectSent(commitSQL)
 	}
 	for lost, want := range map[bool]string{false: "committed", true: "unknown"} {
@@ -243,7 +244,7 @@ func TestAConnectionThatCannotBeRestoredMustEnd(t *testing.T) {
 	c.Prepare(execution(""))
 	harness.Must(t, c.Flush())
 	l.refusals["SET"] = mysql.ER_QUERY_INTERRUPTED
-	harness.Equal(t, "outcome", fate("", c.Return()), "unknown")
+	harness.Equal(t, "outcome", fate(c.Return()), "unknown")
 	sent := strings.Join(l.sent, "; ")
 	harness.Equal(t, "tried again", strings.Count(sent, "SET") > 1, true)
 	harness.Equal(t, "closes", strings.Count(sent, "close"), 1)

@@ -85,11 +85,18 @@ func (h *handler) BeforeForward() (*session.Decision, error) {
 	if !st.Rule.Queue.Submit(m.Ticket, st.Started) {
 		return &session.Decision{Outcome: session.Queued, Reason: session.ReasonQueueFull}, session.ErrQueueFull
 	}
-	outcome, err := h.takePart(m)
-	if err != nil {
-		return &session.Decision{Outcome: session.Queued, Reason: session.ReasonGaveUp}, err
+	for {
+		outcome, err := h.Await(m.Ticket)
+		if err == nil && outcome.Turn != batcher.Host {
+			return h.conclude(m, outcome)
+		}
+		if err == nil {
+			err = h.hostGroup(m)
+		}
+		if err != nil {
+			return &session.Decision{Outcome: session.Queued, Reason: session.ReasonGaveUp}, err
+		}
 	}
-	return h.conclude(m, outcome)
 }
 
 // obstacle is what can be told without asking the server.
@@ -133,19 +140,6 @@ func (h *handler) newMember(proof session.Proof) *member {
 	return m
 }
 
-// takePart waits for a member's outcome, and hosts a group whenever its turn comes.
-func (h *handler) takePart(m *member) (batcher.Outcome, error) {
-	for {
-		outcome, err := h.Await(m.Ticket)
-		if err != nil || outcome.Turn != batcher.Host {
-			return outcome, err
-		}
-		if err := newGroup(h, m).run(); err != nil {
-			return outcome, err
-		}
-	}
-}
-
 func (h *handler) conclude(m *member, outcome batcher.Outcome) (*session.Decision, error) {
 	switch {
 	case outcome.Turn == batcher.Unknown:
@@ -172,7 +166,7 @@ func (h *handler) conclude(m *member, outcome batcher.Outcome) (*session.Decisio
 }
 
 func (h *handler) runsAlone(reason rewrite.Reason, turn *batcher.Ticket) *session.Decision {
-	h.mode.notGrouped.WithLabelValues(h.Statement.Rule.Rule.Name(), string(reason)).Inc()
+	h.mode.metrics.NotGrouped(h.Statement.Rule.Rule.Name(), reason)
 	decision := h.because(reason)
 	decision.Turn = turn
 	return decision

@@ -48,26 +48,21 @@ type group struct {
 	bytes   int
 
 	hostsInsertID string
-	unset         string // stands for "not set" in LAST_INSERT_ID(); empty until a member may set it
-	locked        bool   // no member can wait for the rows any more
-	blocked       bool   // a later member has waited, so the next would too
-	result        string
-	gtid          string
+	unset         string        // stands for "not set" in LAST_INSERT_ID(); empty until a member may set it
+	locked        bool          // no member can wait for the rows any more
+	blocked       bool          // a later member has waited, so the next would too
 	saving        time.Duration // what its commit took, less its preparations
 }
 
-func newGroup(h *handler, host *member) *group {
-	return &group{handler: h, conn: borrow.From(h.Client), host: host, members: []*member{host}, bytes: len(host.Payload), result: rolledBack}
-}
-
-// run returns an error for the host's own statement. Otherwise that has an outcome like the others.
-func (g *group) run() error {
+// hostGroup returns an error for the host's own statement. Otherwise that has an outcome like the others.
+func (h *handler) hostGroup(host *member) error {
+	g := &group{handler: h, conn: borrow.From(h.Client), host: host, members: []*member{host}, bytes: len(host.Payload)}
 	err := g.transact()
 	if errors.Is(err, session.ErrOutcomeUnknown) {
 		return err
 	}
 	returnErr := g.conn.Return()
-	if returnErr == nil && g.unset != "" && (g.host.insertID == "" || g.result != committed) {
+	if returnErr == nil && g.unset != "" && (g.host.insertID == "" || g.conn.Result != borrow.Committed) {
 		returnErr = borrow.SetInsertID(g.Client, g.hostsInsertID)
 	}
 	if returnErr != nil && err == nil {
@@ -81,25 +76,9 @@ func (g *group) run() error {
 func (g *group) transact() (err error) {
 	err = session.ErrOutcomeUnknown
 	defer func() { g.settle(err) }() // after a panic too
-	failure := g.open()
-	if failure == nil {
-		failure = g.runMembers()
-	}
-	if failure == nil {
-		failure = g.commit()
-	}
-	spoiled := errors.Is(failure, borrow.ErrSpoiled)
-	if failure == nil {
-		return nil
-	}
-	if !spoiled && backend.ErrorCode(failure) == 0 {
-		return session.Unknown(failure)
-	}
-	if err := g.conn.Rollback(); err != nil {
-		return session.Unknown(err)
-	}
-	if spoiled {
-		return nil
+	failure := g.runMembers()
+	if err := g.conn.End(failure); err != nil || errors.Is(failure, borrow.ErrSpoiled) {
+		return err
 	}
 	return failure
 }
@@ -155,7 +134,7 @@ func (g *group) ran() []*member {
 }
 
 // commit lets the next host begin as it sends COMMIT. That one waits for the row in InnoDB.
-func (g *group) commit() (err error) {
+func (g *group) commit() error {
 	if g.conn.IsDoubtful() {
 		if g.host.table.Cluster != "" { // there, a savepoint can outlast an abort
 			return borrow.ErrSpoiled
@@ -176,14 +155,9 @@ func (g *group) commit() (err error) {
 		g.host.Finish(batcher.Unshared)
 	}
 	began := time.Now()
-	g.result = unknown
-	g.gtid, err = g.conn.Commit()
+	err := g.conn.Commit()
 	g.mode.saving.Add(g.saving + time.Since(began))
-	switch {
-	case err == nil:
-		g.result = committed
-	case errors.Is(err, borrow.ErrSpoiled):
-		g.result = rolledBack
+	if errors.Is(err, borrow.ErrSpoiled) {
 		return g.spoil(reasonFailed)
 	}
 	return err
@@ -203,21 +177,15 @@ func (g *group) logCommit(ran []*member) {
 // settle answers the members, or puts them back in the queue. A host with an error of its own leaves.
 func (g *group) settle(hostErr error) {
 	rule, size := g.Statement.Rule.Rule, len(g.ran())
-	g.mode.groups.WithLabelValues(rule.Name(), g.result).Inc()
-	switch g.result {
-	case committed:
-		g.mode.sizes.WithLabelValues(rule.Name()).Observe(float64(size))
-	case unknown:
-		g.mode.log.Error("dropping the clients of a group", "rule", rule.Name(), "clients", len(g.members), "error", hostErr)
-	}
+	g.mode.metrics.Ended(rule.Name(), g.conn.Result, size, hostErr)
 	var again []*member
 	for _, m := range g.members {
 		switch {
 		case m == g.host && hostErr != nil:
-		case m.ran && g.result == committed:
+		case m.ran && g.conn.Result == borrow.Committed:
 			m.shared = size > 1 || linger(rule) > 0
-			m.Resolve(batcher.Outcome{Turn: batcher.Decided, GTID: g.gtid})
-		case m.ran && g.result == unknown && m.reply.AffectedRows > 0:
+			m.Resolve(batcher.Outcome{Turn: batcher.Decided, GTID: g.conn.GTID})
+		case m.ran && g.conn.Result == borrow.Unknown && m.reply.AffectedRows > 0:
 			m.Resolve(batcher.Outcome{Turn: batcher.Unknown})
 		default:
 			again = append(again, m)

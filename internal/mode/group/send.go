@@ -14,8 +14,11 @@ import (
 	"github.com/hotrow/hotrow/internal/client/session"
 )
 
-// runMembers runs the host's statement, which waits for the row, and then those that have come by the time that each write is answered.
+// runMembers runs the host's statement, which waits for the row, and then those that have come by the time that each write is answered. Then it commits.
 func (g *group) runMembers() error {
+	if err := g.open(); err != nil {
+		return err
+	}
 	if err := g.send(g.members); err != nil {
 		return err
 	}
@@ -23,9 +26,6 @@ func (g *group) runMembers() error {
 		window := g.nextWindow()
 		if len(window) == 0 {
 			break
-		}
-		for _, m := range window {
-			g.conn.Prepare(m.Command)
 		}
 		if err := g.conn.Flush(); err != nil {
 			return err
@@ -37,7 +37,7 @@ func (g *group) runMembers() error {
 			return err
 		}
 	}
-	return nil
+	return g.commit()
 }
 
 // shortenWaits is for a group that has its row, and so must not wait long for anything else.
@@ -49,21 +49,15 @@ func (g *group) shortenWaits() {
 	}
 }
 
-// nextWindow ends with the first member that may wait for a lock, so that waits cannot add up.
+// nextWindow ends with the first member that may wait for a lock, so that waits cannot add up. It adds what they need prepared.
 func (g *group) nextWindow() []*member {
-	var (
-		size       int
-		mayWait    bool
-		unprepared = map[string]bool{}
-	)
+	size, mayWait := 0, false
 	return batcher.Take(g.host.Ticket, func(m *member) bool {
-		if g.conn.Needs(m.Command) {
-			unprepared[m.Types+m.SQL] = true
-		}
-		isFull := size == maxWindow || len(g.members) == maxMembers || g.bytes+len(m.Payload) > maxBytes || g.conn.Prepared()+len(unprepared) > maxPrepared
-		if isFull || mayWait || m.table != g.host.table {
+		isFull := size == maxWindow || len(g.members) == maxMembers || g.bytes+len(m.Payload) > maxBytes
+		if isFull || g.conn.Needs(m.Command) && g.conn.Prepared() == maxPrepared || mayWait || m.table != g.host.table {
 			return false
 		}
+		g.conn.Prepare(m.Command)
 		size++
 		mayWait = m.MayWait || !g.locked
 		g.bytes, g.members = g.bytes+len(m.Payload), append(g.members, m)

@@ -16,7 +16,7 @@ func (h *handler) promiseFor(t *table, anyRow bool) (*ledgerEntry, error) {
 	if t == nil || t.ledger == nil || !h.Merges() || st.Update.Table().MissingMetadataGrant != "" || h.nearLimit {
 		return nil, nil
 	}
-	if !t.ledger.IsHot(st.Update, t.turns() != nil) && !t.isEager() && !anyRow {
+	if !t.ledger.IsHot(st.Update, t.takesTurns()) && !t.isEager() && !anyRow {
 		return nil, nil
 	}
 	if obstacle, err := h.prove(session.ToSum, t); obstacle != "" || err != nil {
@@ -60,15 +60,20 @@ func (h *handler) hold(s *step) (*session.Decision, error) {
 		return nil, err
 	}
 	s.missing, s.promise = true, promise
-	s.ok = wire.OK{AffectedRows: 1, InsertID: promise.Verdict.InsertID}
+	s.ok = wire.OK{AffectedRows: 1, InsertID: promise.sum.verdict.InsertID}
 	if st.Update.IsUpsert() {
 		s.ok.AffectedRows = 2
 	}
 	h.entries = append(h.entries, promise)
 	sc.add(s, nil)
-	sc.noteChanged(s.row, moving(st.Update))
-	h.Transaction.Unsent, h.Transaction.Touched = true, true
-	return &session.Decision{Reply: session.ByVerdict, Verdict: promise.Verdict, Outcome: session.Held}, nil
+	sc.changed[s.row] |= moving(st.Update)
+	h.Transaction.Touched = true
+	return h.answerAhead(promise), nil
+}
+
+func (h *handler) answerAhead(promise *ledgerEntry) *session.Decision {
+	h.Transaction.Unsent = true
+	return &session.Decision{Reply: session.ByVerdict, Verdict: promise.sum.verdict, Outcome: session.Held}
 }
 
 // moving are the columns that an update changes, and that others are likely to.
@@ -88,14 +93,11 @@ func moving(u *rewrite.Update) rewrite.ColumnSet {
 // needsTurn reports whether a step must have the row, or the script where it is to commit.
 func (h *handler) needsTurn(s *step) bool {
 	sc := h.script
-	switch {
-	case sc.isBehind():
+	if sc.isBehind() {
 		return s.row.table != nil || s.meetsHeld || s.locksOthers || s.maySetID && !s.onlyInserts || !sc.isOnlyAhead()
-	case s.row.table == nil:
-		return false
-	default: // a sum on a quiet row leaves the transaction free to hold the next
-		return s.row.table.ledger == nil || !h.Merges() || h.nearLimit
 	}
+	// A sum on a quiet row leaves the transaction free to hold the next.
+	return s.row.table != nil && (s.row.table.ledger == nil || !h.Merges() || h.nearLimit)
 }
 
 // runAhead runs a step on its own connection, unseen at first. An error may come of the lock that the transaction
@@ -106,7 +108,6 @@ func (h *handler) runAhead(s *step) (*session.Decision, error) {
 		return nil, err
 	}
 	replies, err := h.Pipeline(wire.AppendPacket(nil, 0, s.Payload))
-	h.ownStep = false
 	if errors.Is(err, session.ErrReplyTooLarge) {
 		sc.outOfOrder = true
 		return nil, h.goHome(reasonUnshareable)
@@ -156,7 +157,6 @@ func (h *handler) retryAhead(s *step, refusal error) (*session.Decision, error) 
 
 // noteOwn takes a reply to one of the client's statements that its own connection has given unseen.
 func (h *handler) noteOwn(reply *wire.Transcript) {
-	t := &h.Transaction
-	t.NoteStatus(&reply.Response)
-	t.Locks = true
+	h.Transaction.NoteStatus(&reply.Response)
+	h.Transaction.Locks = true
 }

@@ -52,13 +52,13 @@ func (h *handler) Arrived() (*session.Decision, error) {
 }
 
 // holdFirst holds a sum that opens a transaction. Under auto, that is also the first step of its script.
-func (h *handler) holdFirst(p *plan) (decision *session.Decision, err error) {
-	t := p.find(h.Statement.Rule)
+func (h *handler) holdFirst() (decision *session.Decision, err error) {
+	t := h.plan.find(h.Statement.Rule)
 	if t == nil || t.ledger == nil || !h.Merges() || h.Transaction.Touched || !h.Settings.PlainCommit || h.script != nil {
 		return nil, nil
 	}
-	if t.turns() != nil {
-		decision, err = h.holdInScript(p)
+	if t.takesTurns() {
+		decision, err = h.holdInScript()
 	} else {
 		decision, err = h.holdAlone(t)
 	}
@@ -68,16 +68,15 @@ func (h *handler) holdFirst(p *plan) (decision *session.Decision, err error) {
 	return decision, err
 }
 
-func (h *handler) holdInScript(p *plan) (*session.Decision, error) {
-	if h.home != "" || h.obstacle(p) != "" {
+func (h *handler) holdInScript() (*session.Decision, error) {
+	if h.home != "" || h.obstacle() != "" {
 		return nil, nil
 	}
-	where, s, err := h.place(p)
-	if where != inScript || err != nil {
+	s, _, err := h.stepOfRows()
+	if s == nil {
 		return nil, err
 	}
-	h.script, h.table = &script{plan: p, kind: s.shape}, s.row.table
-	if h.script.obstacle(s, &h.mode.pace) != "" {
+	if reason := h.offer(s); reason != "" {
 		return nil, nil
 	}
 	return h.hold(s)
@@ -92,8 +91,8 @@ func (h *handler) holdAlone(t *table) (*session.Decision, error) {
 	if promise == nil {
 		return nil, err
 	}
-	h.promise, h.Transaction.Unsent = promise, true
-	return &session.Decision{Reply: session.ByVerdict, Verdict: promise.Verdict, Outcome: session.Held}, nil
+	h.promise = promise
+	return h.answerAhead(promise), nil
 }
 
 // commitInBatch answers COMMIT when the held update's batch has committed.
@@ -157,7 +156,7 @@ func (h *handler) release() (err error) {
 	}
 	if h.promise == nil {
 		err = cmp.Or(err, h.drop())
-		t.Unsent = h.script != nil && h.script.isBehind()
+		t.Unsent = h.script.isBehind()
 		return err
 	}
 	t.Unsent = false

@@ -1,6 +1,7 @@
 package transaction
 
 import (
+	"maps"
 	"slices"
 	"sort"
 
@@ -11,7 +12,10 @@ import (
 	"github.com/hotrow/hotrow/rewrite"
 )
 
-const maxMovingColumns = 4 // each doubles the cases that Promise tries
+const (
+	maxMovingColumns = 4 // each doubles the cases that Promise tries
+	maxExactRoom     = 1 << 12
+)
 
 var (
 	// For writers that it is not told of, a row needs room for twice what is under way.
@@ -30,16 +34,16 @@ type forecast struct {
 	loaded int // how many columns and probes the last read had
 
 	open   []*inFlight
-	moving movement // of all that are open. Its stores and the bounds may include some that have ended.
-	bounds inFlight // the tightest limits of their promises
-	// What has ended since the last read began, and what the read in flight will show.
-	ended, ending movement
-	trend         []interval // by column position: how the row moved between the last two reads
-	surprised     bool       // by more than it knew of
+	needs  needs      // the tightest of theirs, and maybe of some that have run
+	unread movement   // all that the last read may lack
+	ended  movement   // since the last read began
+	trend  []interval // by column position: how the row moved between the last two reads
 }
 
 // interval is how far a number may move each way, or the two ends of where it may be.
 type interval struct{ down, up decimal.Decimal }
+
+func (s interval) isZero() bool { return s.down.IsZero() && s.up.IsZero() }
 
 func (s *interval) add(delta decimal.Decimal) {
 	if delta.IsNegative() {
@@ -53,107 +57,6 @@ func (s *interval) add(delta decimal.Decimal) {
 type movement struct {
 	deltas []interval // by column position
 	stores rewrite.ColumnSet
-}
-
-func (m *movement) add(other movement) {
-	m.stores |= other.stores
-	if m.deltas == nil {
-		m.deltas = slices.Clone(other.deltas)
-		return
-	}
-	for i, s := range other.deltas {
-		m.deltas[i].add(s.down)
-		m.deltas[i].add(s.up)
-	}
-}
-
-// inFlight is an update that may or may not have run.
-type inFlight struct {
-	movement
-	// Of one that was answered and has yet to run: what it tests, and where each of those numbers may be.
-	tests  rewrite.ColumnSet
-	limits map[int]interval
-}
-
-// promise is a Verdict given ahead of time.
-type promise struct {
-	verdict rewrite.Verdict
-
-	update *inFlight
-}
-
-// Covers reports whether the last read has all that u needs. If not, the next one will.
-// It must not be called between ReadSQL and Load.
-func (f *forecast) Covers(u *rewrite.Update) bool {
-	if !f.adopt(u) {
-		return false
-	}
-	if _, added := f.batch.Add(f.lookup, u); !added {
-		f.restart(u)
-		f.batch.Add(f.lookup, u)
-	}
-	return f.isLoaded()
-}
-
-func (f *forecast) isLoaded() bool { return f.loaded == f.lookup.Width() }
-
-// adopt reports whether the forecast is of u's version of the table, or can be from now on.
-func (f *forecast) adopt(u *rewrite.Update) bool {
-	if f.table != u.Table() && len(f.open) == 0 {
-		*f = forecast{}
-		f.restart(u)
-	}
-	return f.table == u.Table()
-}
-
-func (f *forecast) restart(u *rewrite.Update) {
-	f.table, f.loaded = u.Table(), -1
-	f.batch = rewrite.NewBatch(f.table)
-	f.lookup = f.batch.Lookup(string(u.Where))
-}
-
-// Zone is the time zone that ReadSQL must run in, or "" for any.
-func (f *forecast) Zone() string { return f.batch.Zone() }
-
-// ReadSQL begins a read of the row, which must show every update that has ended.
-func (f *forecast) ReadSQL() string {
-	f.ending.add(f.ended)
-	f.ended = movement{}
-	return f.batch.ReadSQL(f.lookup)
-}
-
-// IsReading reports whether a result of ReadSQL is still what Load takes.
-func (f *forecast) IsReading(sql string) bool { return f.batch.ReadSQL(f.lookup) == sql }
-
-// Load takes the result of ReadSQL. The row is expected to move again as it did since the last.
-func (f *forecast) Load(rows [][][]byte) error {
-	last, moving := f.lookup.Numbers(), f.movement().deltas
-	f.batch.Unload()
-	f.loaded, f.surprised = f.lookup.Width(), false
-	f.ending, f.trend = movement{}, make([]interval, len(moving))
-	if len(rows) == 0 {
-		return nil
-	}
-	if err := f.batch.Load(f.lookup, rows[0]); err != nil {
-		return err
-	}
-	for i, now := range f.lookup.Numbers() {
-		if last != nil && (!moving[i].up.IsZero() || !moving[i].down.IsZero()) { // a jump in any other is no trend
-			moved := now.Sub(last[i].Decimal)
-			f.trend[i].add(moved)
-			f.surprised = f.surprised || moved.LessThan(moving[i].down) || moved.GreaterThan(moving[i].up)
-		}
-	}
-	return nil
-}
-
-// movement is all that the last read may lack.
-func (f *forecast) movement() movement {
-	all := movement{deltas: make([]interval, len(f.table.Columns))}
-	all.add(f.ended)
-	all.add(f.ending)
-	all.add(f.moving)
-	return all
 }
 
 func movementOf(u *rewrite.Update) movement {
@@ -171,146 +74,182 @@ func movementOf(u *rewrite.Update) movement {
 	return m
 }
 
-// keepsPromises reports whether every open promise holds however much of a movement comes first.
-func (f *forecast) keepsPromises(all movement) bool {
-	seen := f.lookup.Numbers()
-	if all.stores&f.bounds.tests != 0 || seen == nil && f.bounds.limits != nil {
-		return false
+func (m *movement) add(other movement) {
+	m.stores |= other.stores
+	if m.deltas == nil {
+		m.deltas = slices.Clone(other.deltas)
+		return
 	}
-	for i, limit := range f.bounds.limits {
-		if seen[i].Add(all.deltas[i].down).LessThan(limit.down) || seen[i].Add(all.deltas[i].up).GreaterThan(limit.up) {
+	for i, s := range other.deltas {
+		m.deltas[i].add(s.down)
+		m.deltas[i].add(s.up)
+	}
+}
+
+// needs are those of a promise: the columns that it tests, and by position where each of those numbers may be.
+type needs struct {
+	tests  rewrite.ColumnSet
+	limits map[int]interval
+}
+
+func (n *needs) tighten(by needs) {
+	n.tests |= by.tests
+	if n.limits == nil {
+		n.limits = map[int]interval{}
+	}
+	for i, limit := range by.limits {
+		if known, has := n.limits[i]; has {
+			limit = interval{decimal.Max(known.down, limit.down), decimal.Min(known.up, limit.up)}
+		}
+		n.limits[i] = limit
+	}
+}
+
+// allow reports whether they are met however much of a movement comes first.
+func (n *needs) allow(seen []rewrite.Number, all movement) bool {
+	for i, limit := range n.limits {
+		if seen == nil || seen[i].Add(all.deltas[i].down).LessThan(limit.down) || seen[i].Add(all.deltas[i].up).GreaterThan(limit.up) {
 			return false
 		}
 	}
-	return true
+	return all.stores&n.tests == 0
+}
+
+// inFlight is an update that may or may not have run. It has needs if it was answered and has yet to run.
+type inFlight struct {
+	movement
+	needs
+	verdict rewrite.Verdict
+}
+
+// Covers reports whether the last read has all that u needs. If not, the next one will.
+// It must not be called between BeginRead and Load.
+func (f *forecast) Covers(u *rewrite.Update) bool {
+	if !f.adopt(u) {
+		return false
+	}
+	if _, added := f.batch.Add(f.lookup, u); !added {
+		f.restart(u)
+		f.batch.Add(f.lookup, u)
+	}
+	return f.loaded == f.lookup.Width()
+}
+
+// adopt reports whether the forecast is of u's version of the table, or can be from now on.
+func (f *forecast) adopt(u *rewrite.Update) bool {
+	if f.table != u.Table() && len(f.open) == 0 {
+		*f = forecast{}
+		f.restart(u)
+	}
+	return f.table == u.Table()
+}
+
+func (f *forecast) restart(u *rewrite.Update) {
+	f.table, f.loaded = u.Table(), -1
+	f.batch = rewrite.NewBatch(f.table)
+	f.lookup = f.batch.Lookup(string(u.Where))
+}
+
+// BeginRead returns a read of the row, which must show every update that has ended, and the time zone that it needs.
+func (f *forecast) BeginRead() (zone, sql string) {
+	f.ended = movement{}
+	return f.batch.Zone(), f.ReadSQL()
+}
+
+func (f *forecast) ReadSQL() string { return f.batch.ReadSQL(f.lookup) }
+
+// HasEnded reports whether a new read would leave less in doubt.
+func (f *forecast) HasEnded() bool { return f.ended.deltas != nil }
+
+// Load takes the result of the read, and reports whether the row has moved by more than was known.
+// It is expected to move again as it did since the last read.
+func (f *forecast) Load(rows [][][]byte) (surprised bool, err error) {
+	last, moving := f.lookup.Numbers(), f.unread.deltas
+	f.batch.Unload()
+	f.loaded, f.trend = f.lookup.Width(), make([]interval, len(f.table.Columns))
+	f.unread = movement{}
+	f.unread.add(f.ended)
+	for _, u := range f.open {
+		f.unread.add(u.movement)
+	}
+	if len(rows) == 0 {
+		return false, nil
+	}
+	if err := f.batch.Load(f.lookup, rows[0]); err != nil {
+		return false, err
+	}
+	for i, known := range moving {
+		if last != nil && !known.isZero() { // a jump in any other is no trend
+			moved := f.lookup.Numbers()[i].Sub(last[i].Decimal)
+			f.trend[i].add(moved)
+			surprised = surprised || moved.LessThan(known.down) || moved.GreaterThan(known.up)
+		}
+	}
+	return surprised, nil
 }
 
 // fits returns all that the last read may lack with one more update, and whether that keeps every promise.
 func (f *forecast) fits(next *inFlight) (all movement, ok bool) {
-	for _, exact := range [...]bool{false, true} {
-		if exact {
-			f.moving.stores, f.bounds = 0, inFlight{}
-			for _, other := range f.open {
-				f.moving.stores |= other.stores
-				f.bounds.tighten(other)
-			}
-		}
-		all = f.movement()
-		all.add(next.movement)
-		if all.stores&next.tests == 0 && f.keepsPromises(all) {
-			return all, true
-		}
+	all.add(f.unread)
+	all.add(next.movement)
+	if f.needs.allow(f.lookup.Numbers(), all) {
+		return all, true
 	}
-	return all, false
+	f.needs = needs{}
+	for _, other := range f.open {
+		f.needs.tighten(other.needs)
+	}
+	return all, f.needs.allow(f.lookup.Numbers(), all)
 }
 
-func (b *inFlight) tighten(by *inFlight) {
-	b.tests |= by.tests
-	if b.limits == nil && by.limits != nil {
-		b.limits = map[int]interval{}
-	}
-	for i, limit := range by.limits {
-		if known, has := b.limits[i]; has {
-			limit = interval{decimal.Max(known.down, limit.down), decimal.Min(known.up, limit.up)}
-		}
-		b.limits[i] = limit
-	}
-}
-
-func (f *forecast) begin(u *inFlight) {
+func (f *forecast) begin(u *inFlight) *inFlight {
 	f.open = append(f.open, u)
-	f.moving.add(u.movement)
-	f.bounds.tighten(u)
+	f.unread.add(u.movement)
+	f.needs.tighten(u.needs)
+	return u
 }
 
-// Admit notes an update that Bind accepted and that gets no answer ahead of time, unless it could break a promise.
-func (f *forecast) Admit(u *rewrite.Update) (promise, bool) {
+// End says that an update's transaction has ended. The last read does not show it either way.
+func (f *forecast) End(u *inFlight) {
+	f.open = slices.DeleteFunc(f.open, func(other *inFlight) bool { return other == u })
+	f.ended.add(u.movement)
+}
+
+// Admit notes an update that Bind accepted and that gets no answer ahead of time. It returns nil if that could break a promise.
+func (f *forecast) Admit(u *rewrite.Update) *inFlight {
 	if !f.adopt(u) {
-		return promise{}, false
+		return nil
 	}
 	passing := &inFlight{movement: movementOf(u)}
 	if _, ok := f.fits(passing); !ok {
-		return promise{}, false
+		return nil
 	}
-	f.begin(passing)
-	return promise{update: passing}, true
+	return f.begin(passing)
 }
 
-// Promise returns the verdict that a covered update gets wherever within reach the row may be by then.
+// Promise returns a covered update with the verdict that it gets wherever within reach the row may be by then, or nil.
 // If no others write the row, that goes to the last unit.
-func (f *forecast) Promise(u *rewrite.Update, hasNoOthers bool) (promise, bool) {
-	if f.table != u.Table() || !f.isLoaded() {
-		return promise{}, false
+func (f *forecast) Promise(u *rewrite.Update, hasNoOthers bool) *inFlight {
+	if f.table != u.Table() || f.loaded != f.lookup.Width() {
+		return nil
 	}
-	seen := f.lookup.Numbers()
 	step, joined := f.batch.Join(f.lookup, u)
 	if !joined {
-		return promise{}, false
+		return nil
 	}
-	promised := &inFlight{movement: movementOf(u), tests: testedBy(u)}
-	all, ok := f.fits(promised)
-	if !ok {
-		return promise{}, false
+	t := trial{forecast: f, update: u, step: step, seen: f.lookup.Numbers()}
+	t.own = &inFlight{movement: movementOf(u), needs: needs{tests: testedBy(u)}, verdict: f.batch.DecideAt(step, t.seen)}
+	all, ok := f.fits(t.own)
+	if !ok || all.stores&t.own.tests != 0 || !t.own.verdict.Changed {
+		return nil
 	}
-	verdict := f.batch.DecideAt(step, seen)
-	spares := spareUpdates
-	if hasNoOthers { // a smaller spare would stop later promises short of the last unit
-		spares = spares[:1]
+	t.own.limits = t.findLimits(all, hasNoOthers)
+	if t.own.limits == nil {
+		return nil
 	}
-	for i := 0; i < len(spares) && verdict.Changed; i++ {
-		promised.limits = f.limits(u, seen, all, promised, spares[i])
-		if f.holdsWithin(u, step, seen, promised.limits) {
-			return f.give(u, step, verdict, promised), true
-		}
-	}
-	if !hasNoOthers || !verdict.Changed {
-		return promise{}, false
-	}
-	exact := func(more int) map[int]interval { return exactLimits(u, seen, all, promised, more) }
-	room := sort.Search(maxExactRoom, func(more int) bool { return !f.holdsWithin(u, step, seen, exact(more)) })
-	if room == 0 {
-		return promise{}, false
-	}
-	promised.limits = exact(room) // one further, since what is held against them includes the update itself
-	return f.give(u, step, verdict, promised), true
+	t.widen()
+	return f.begin(t.own)
 }
-
-// give leaves room for updates that go the other way too, if the answer allows.
-func (f *forecast) give(u *rewrite.Update, step rewrite.Step, verdict rewrite.Verdict, promised *inFlight) promise {
-	seen, otherWay := f.lookup.Numbers(), map[int]interval{}
-	for i, limit := range promised.limits {
-		own := promised.deltas[i]
-		otherWay[i] = interval{seen[i].Sub(own.up.Mul(spareUpdates[0])), seen[i].Sub(own.down.Mul(spareUpdates[0]))}
-		if own.up.IsZero() && own.down.IsZero() {
-			otherWay[i] = limit
-		}
-	}
-	if f.holdsWithin(u, step, seen, otherWay) {
-		for i, limit := range promised.limits {
-			promised.limits[i] = interval{decimal.Min(limit.down, otherWay[i].down), decimal.Max(limit.up, otherWay[i].up)}
-		}
-	}
-	f.begin(promised)
-	return promise{verdict, promised}
-}
-
-const maxExactRoom = 1 << 12
-
-// exactLimits are where each number may be when all else that is under way has run, and so many more updates like u.
-func exactLimits(u *rewrite.Update, seen []rewrite.Number, all movement, own *inFlight, more int) map[int]interval {
-	limits, times := map[int]interval{}, decimal.New(int64(more-1), 0)
-	for _, column := range u.Plan().Clauses().Reads {
-		i := column.Position
-		limits[i] = interval{
-			seen[i].Add(all.deltas[i].down).Add(own.deltas[i].down.Mul(times)),
-			seen[i].Add(all.deltas[i].up).Add(own.deltas[i].up.Mul(times)),
-		}
-	}
-	return limits
-}
-
-// HasEnded reports whether a new read would leave less in doubt.
-func (f *forecast) HasEnded() bool { return f.ended.deltas != nil }
 
 func testedBy(u *rewrite.Update) (columns rewrite.ColumnSet) {
 	p := u.Plan().Clauses()
@@ -323,32 +262,83 @@ func testedBy(u *rewrite.Update) (columns rewrite.ColumnSet) {
 	return columns
 }
 
-// limits are the ends of the reach of each number that u reads.
-func (f *forecast) limits(u *rewrite.Update, seen []rewrite.Number, all movement, own *inFlight, spare decimal.Decimal) map[int]interval {
-	limits := make(map[int]interval, len(u.Plan().Clauses().Reads))
-	for _, column := range u.Plan().Clauses().Reads {
-		i := column.Position
-		end := func(moving, trend, own decimal.Decimal) decimal.Decimal {
+// trial decides one update with the row in several places.
+type trial struct {
+	*forecast
+	update *rewrite.Update
+	step   rewrite.Step
+	seen   []rewrite.Number
+	own    *inFlight
+}
+
+// findLimits returns the widest that it tries within which the update holds, or nil.
+func (t *trial) findLimits(all movement, hasNoOthers bool) map[int]interval {
+	for _, spare := range spareUpdates {
+		withMargin := t.limits(all, func(moving, trend, own decimal.Decimal) decimal.Decimal {
 			moving = moving.Add(trend)
 			if own.IsZero() {
 				own = moving
 			}
-			return seen[i].Add(moving.Sub(own).Mul(inFlightFactor)).Add(own.Mul(spare))
+			return moving.Sub(own).Mul(inFlightFactor).Add(own.Mul(spare))
+		})
+		if t.holdsWithin(withMargin) {
+			return withMargin
 		}
-		limits[i] = interval{end(all.deltas[i].down, f.trend[i].down, own.deltas[i].down), end(all.deltas[i].up, f.trend[i].up, own.deltas[i].up)}
+		if hasNoOthers { // a smaller spare would stop later promises short of the last unit
+			return t.exactLimits(all)
+		}
+	}
+	return nil
+}
+
+// exactLimits are where each number may be when all else that is under way has run, and as many more such updates as there is room for.
+func (t *trial) exactLimits(all movement) map[int]interval {
+	after := func(more int) map[int]interval {
+		times := decimal.New(int64(more-1), 0)
+		return t.limits(all, func(moving, _, own decimal.Decimal) decimal.Decimal { return moving.Add(own.Mul(times)) })
+	}
+	room := sort.Search(maxExactRoom, func(more int) bool { return !t.holdsWithin(after(more)) })
+	if room == 0 {
+		return nil
+	}
+	return after(room) // one further, since what is held against them includes the update itself
+}
+
+// limits puts both ends of each number that the update reads at an offset from what was seen.
+func (t *trial) limits(all movement, offset func(moving, trend, own decimal.Decimal) decimal.Decimal) map[int]interval {
+	limits := map[int]interval{}
+	for _, column := range t.update.Plan().Clauses().Reads {
+		i := column.Position
+		moving, own := all.deltas[i], t.own.deltas[i]
+		limits[i] = interval{t.seen[i].Add(offset(moving.down, t.trend[i].down, own.down)), t.seen[i].Add(offset(moving.up, t.trend[i].up, own.up))}
 	}
 	return limits
 }
 
-// holdsWithin decides an update with each number at either of its limits. Between them, bounds hold too.
-func (f *forecast) holdsWithin(u *rewrite.Update, step rewrite.Step, seen []rewrite.Number, limits map[int]interval) bool {
-	corners, p := [][]rewrite.Number{seen}, u.Plan().Clauses()
+// widen leaves room for updates that go the other way too, if the answer allows.
+func (t *trial) widen() {
+	otherWay := maps.Clone(t.own.limits)
+	for i := range otherWay {
+		if own := t.own.deltas[i]; !own.isZero() {
+			otherWay[i] = interval{t.seen[i].Sub(own.up.Mul(spareUpdates[0])), t.seen[i].Sub(own.down.Mul(spareUpdates[0]))}
+		}
+	}
+	if t.holdsWithin(otherWay) {
+		for i, limit := range t.own.limits {
+			t.own.limits[i] = interval{decimal.Min(limit.down, otherWay[i].down), decimal.Max(limit.up, otherWay[i].up)}
+		}
+	}
+}
+
+// holdsWithin decides the update with each number at either of its limits. Between them, bounds hold too.
+func (t *trial) holdsWithin(limits map[int]interval) bool {
+	corners, p := [][]rewrite.Number{t.seen}, t.update.Plan().Clauses()
 	for i, limit := range limits {
 		if limit.down.Equal(limit.up) {
 			continue
 		}
-		hasGaps := func(t *rewrite.Condition) bool { return hasGapsIn(t, f.table.Columns[i], false) }
-		if seen[i].Null || len(corners) == 1<<maxMovingColumns || slices.ContainsFunc(p.Guards, hasGaps) || slices.ContainsFunc(p.Checks, hasGaps) {
+		hasGaps := func(c *rewrite.Condition) bool { return hasGapsIn(c, t.table.Columns[i], false) }
+		if t.seen[i].Null || len(corners) == 1<<maxMovingColumns || slices.ContainsFunc(p.Guards, hasGaps) || slices.ContainsFunc(p.Checks, hasGaps) {
 			return false
 		}
 		for at, corner := range corners {
@@ -358,7 +348,7 @@ func (f *forecast) holdsWithin(u *rewrite.Update, step rewrite.Step, seen []rewr
 			corners = append(corners, high)
 		}
 	}
-	return !slices.ContainsFunc(corners, func(corner []rewrite.Number) bool { return !f.batch.DecideAt(step, corner).Changed })
+	return !slices.ContainsFunc(corners, func(corner []rewrite.Number) bool { return !t.batch.DecideAt(t.step, corner).Changed })
 }
 
 // hasGapsIn reports whether a condition can hold at two values of a column and fail between them, as n <> 5 can.
@@ -369,20 +359,4 @@ func hasGapsIn(t *rewrite.Condition, column *schema.Column, within bool) bool {
 	within = within || t.Op == opcode.NE || offersChoice || t.Negated && t.Op != opcode.IsNull
 	return within && (t.Left.Reads(isColumn) || t.Right.Reads(isColumn)) ||
 		slices.ContainsFunc(t.Terms, func(term *rewrite.Condition) bool { return hasGapsIn(term, column, within) })
-}
-
-// Kept says that a promised update has run. Its transaction may still be open.
-func (f *forecast) Kept(p promise) { p.update.tests, p.update.limits = 0, nil }
-
-// End says that an update's transaction has ended. The last read does not show it either way.
-func (f *forecast) End(p promise) {
-	if i := slices.Index(f.open, p.update); i >= 0 {
-		f.open = slices.Delete(f.open, i, i+1)
-		f.ended.add(p.update.movement)
-		for i, s := range p.update.deltas {
-			if total := &f.moving.deltas[i]; !s.down.IsZero() || !s.up.IsZero() {
-				total.down, total.up = total.down.Sub(s.down), total.up.Sub(s.up)
-			}
-		}
-	}
 }

@@ -24,20 +24,20 @@ func bound(t *testing.T, update string) *rewrite.Update {
 
 func readStock(t *testing.T, f *forecast, stock int) {
 	f.Covers(sale(t, 1))
-	f.ReadSQL()
+	f.BeginRead()
 	cells := make([][]byte, f.lookup.Width())
 	for i := range cells {
 		cells[i] = []byte(strconv.Itoa(stock))
 	}
-	if err := f.Load([][][]byte{cells}); err != nil {
+	if _, err := f.Load([][][]byte{cells}); err != nil {
 		t.Fatal(err)
 	}
 }
 
-func promiseAll(t *testing.T, f *forecast, units int, hasNoOthers bool) (all []promise) {
+func promiseAll(t *testing.T, f *forecast, units int, hasNoOthers bool) (all []*inFlight) {
 	for len(all) < 1000 {
-		p, ok := f.Promise(sale(t, units), hasNoOthers)
-		if !ok {
+		p := f.Promise(sale(t, units), hasNoOthers)
+		if p == nil {
 			break
 		}
 		all = append(all, p)
@@ -53,7 +53,7 @@ func TestPromisesGoToTheLastUnitAndNoFurther(t *testing.T) {
 			if got := len(promiseAll(t, f, units, true)); got != stock/units {
 				t.Errorf("%d sales of %d are promised from %d", got, units, stock)
 			}
-			if _, admitted := f.Admit(sale(t, units)); admitted && stock >= units {
+			if admitted := f.Admit(sale(t, units)); admitted != nil && stock >= units {
 				t.Errorf("another sale of %d may pass the promises from %d", units, stock)
 			}
 		}
@@ -85,8 +85,8 @@ func TestPromisesLeaveRoomForUpdatesThatGoTheOtherWay(t *testing.T) {
 	for _, stock := range []int{30, 500_000} {
 		f := new(forecast)
 		readStock(t, f, stock)
-		_, sold := f.Promise(sale(t, 5), true)
-		_, refunded := f.Promise(sale(t, -5), true)
+		sold := f.Promise(sale(t, 5), true) != nil
+		refunded := f.Promise(sale(t, -5), true) != nil
 		if !sold || !refunded {
 			t.Errorf("of %d: the sale is promised: %v; the refund: %v", stock, sold, refunded)
 		}

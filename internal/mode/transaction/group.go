@@ -2,11 +2,11 @@ package transaction
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/hotrow/hotrow/batcher"
@@ -40,30 +40,11 @@ type group struct {
 	limits  *rules.Group
 	members []*member // that are to commit, the host first
 	others  []*member // that must wait again, or go home
-	guest   atomic.Pointer[member]
 
-	overdue, done chan struct{}
-	silentAt      time.Time
-	busy          time.Duration // what the members have cost the row, beyond what they would have alone
-	result        string
-	gtid          string
-}
-
-func (g *group) isOverdue() bool {
-	select {
-	case <-g.overdue:
-		return true
-	default:
-		return false
-	}
-}
-
-// whyOut is for a guest whose turn its host has ended.
-func (g *group) whyOut(m *member) rewrite.Reason {
-	if !g.await() {
-		return batcher.ReasonStalled
-	}
-	return cmp.Or(m.failure, reasonFailed)
+	deadline context.Context
+	silentAt time.Time
+	done     chan struct{}
+	busy     time.Duration // what the members have cost the row, beyond what they would have alone
 }
 
 // await reports false if the group is not done within its time, as when its host is silent.
@@ -80,7 +61,7 @@ func (g *group) await() bool {
 func (h *handler) serve() error {
 	host := h.member
 	t := host.lane.table
-	host.script = h.script.copy()
+	host.script = *h.script
 	time.Sleep(min(t.Queue.Interval(), maxLinger))
 	if host.Company() == 0 {
 		h.mode.pace.noteGroup(host.lane, 1, 0)
@@ -92,20 +73,24 @@ func (h *handler) serve() error {
 	if err := h.readInsertID(); err != nil {
 		return err
 	}
+	deadline, cancel := context.WithTimeout(context.Background(), t.rule.Group.MaxWait)
+	defer cancel()
 	g := &group{
-		handler: h, conn: borrow.From(h.Client), limits: t.turns(), members: []*member{host},
-		overdue: make(chan struct{}), done: make(chan struct{}), result: rolledBack,
-		silentAt: time.Now().Add(t.turns().MaxWait + timing.Silence),
+		handler: h, conn: borrow.From(h.Client), limits: t.rule.Group, members: []*member{host},
+		deadline: deadline, silentAt: time.Now().Add(t.rule.Group.MaxWait + timing.Silence), done: make(chan struct{}),
 	}
 	first := g.admit()
 	if first == nil {
 		return h.goHome("")
 	}
 	h.insertID.owed, h.lostOwn = true, true
-	if err := g.run(first); err != nil {
+	if err := g.transact(first); err != nil {
+		return err
+	}
+	if err := g.conn.Return(); err != nil {
 		return session.Unknown(err)
 	}
-	if g.result == committed {
+	if g.conn.Result == borrow.Committed {
 		return nil
 	}
 	h.hasRead = false
@@ -119,7 +104,7 @@ func (g *group) admit() []*member {
 	var last *member
 	return batcher.Take(host.Ticket, func(m *member) bool {
 		isLocked := host.lane.key != "" || !slices.ContainsFunc(m.rows, func(r row) bool { return !slices.Contains(host.locked, r) })
-		isAlone := m.alone || !m.finished && !g.mode.pace.mayBeGuest(m.script.kind)
+		isAlone := m.alone != "" || !m.finished && !g.mode.pace.mayBeGuest(m.script.kind)
 		if room <= 0 || isAlone || !isLocked || last != nil && (!last.finished || !m.finished) {
 			return false
 		}
@@ -128,17 +113,16 @@ func (g *group) admit() []*member {
 	})
 }
 
-// run returns an error only if the host's connection is lost or cannot be trusted.
-func (g *group) run(window []*member) error {
+// transact returns an error only if the host's connection is lost or cannot be trusted.
+func (g *group) transact(window []*member) error {
 	failure := borrow.ErrSpoiled
 	defer func() { g.settle(failure) }() // after a panic too, which ends the connection and so the transaction
-	deadline := time.AfterFunc(g.limits.MaxWait, func() {
-		close(g.overdue)
-		if m := g.guest.Load(); m != nil {
-			m.wake()
-		}
-	})
-	defer deadline.Stop()
+	failure = g.runMembers(window)
+	return g.conn.End(failure)
+}
+
+// runMembers admits one window after another, and commits.
+func (g *group) runMembers(window []*member) error {
 	g.conn.Begin(timing.Stall, timing.Stall, g.limits.MaxWait)
 	g.release(g.member)
 	err := g.conn.Flush() // by itself, since what follows is safe only with autocommit off
@@ -153,23 +137,13 @@ func (g *group) run(window []*member) error {
 		}
 	}
 	if err == nil || errors.Is(err, errEnough) {
-		err = g.commit()
+		return g.commit()
 	}
-	failure = err
-	if errors.Is(err, borrow.ErrSpoiled) {
-		err = g.conn.Rollback()
-	}
-	if err != nil {
-		return err
-	}
-	if g.result == committed { // the members need not wait for the host to tidy up
-		g.settle(nil)
-	}
-	return g.conn.Return()
+	return err
 }
 
 // commit lets the next host begin as it sends COMMIT, unless a member must have the row next.
-func (g *group) commit() (err error) {
+func (g *group) commit() error {
 	host, set := g.member, &g.Settings
 	g.conn.Limit(set.LockWait, set.TableLockWait, g.limits.MaxWait) // COMMIT may have to wait for a backup
 	if err := g.conn.Flush(); err != nil {
@@ -183,43 +157,32 @@ func (g *group) commit() (err error) {
 		host.Finish(batcher.Shared)
 	}
 	began := time.Now()
-	g.result = unknown
-	g.gtid, err = g.conn.Commit()
+	err := g.conn.Commit()
 	g.mode.pace.commit.AddCapped(time.Since(began))
-	switch {
-	case err == nil:
-		g.result = committed
-	case errors.Is(err, borrow.ErrSpoiled):
-		g.result = rolledBack
-	}
 	return err
 }
 
-// settle answers the members, or puts them back at the front of the queue in their order. It does so once.
+// settle answers the members, or puts them back at the front of the queue in their order.
 func (g *group) settle(failure error) {
-	if g.members == nil {
-		return
-	}
-	host, name := g.member, g.member.lane.table.name()
-	g.mode.groups.WithLabelValues(name, g.result).Inc()
-	again, outcome := g.others, batcher.Outcome{Turn: batcher.Decided, GTID: g.gtid}
-	switch g.result {
-	case committed:
-		g.mode.sizes.WithLabelValues(name).Observe(float64(len(g.members)))
-	case unknown:
-		outcome.Turn = batcher.Unknown
-		g.mode.log.Error("dropping the clients of a group of transactions", "rule", name, "clients", len(g.members), "error", failure)
-	default:
+	host, again := g.member, g.others
+	g.mode.metrics.Ended(host.lane.table.rule.Name(), g.conn.Result, len(g.members), failure)
+	if g.conn.Result == borrow.RolledBack {
 		again, g.members = append(g.members, again...), nil
 		for _, m := range again {
 			m.tries++
-			m.alone = m.alone || m.tries >= maxTries
+			if m.tries >= maxTries {
+				m.alone = cmp.Or(m.alone, reasonFailed)
+			}
 		}
+	}
+	outcome := batcher.Outcome{Turn: batcher.Decided, GTID: g.conn.GTID}
+	if g.conn.Result == borrow.Unknown {
+		outcome.Turn = batcher.Unknown
 	}
 	for _, m := range g.members {
 		m.Resolve(outcome)
 	}
-	g.members, host.hosts = nil, false
+	host.hosts = false
 	batcher.Requeue(host.Ticket, again, func(*member) rewrite.Reason { return "" })
 	close(g.done)
 }

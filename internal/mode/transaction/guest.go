@@ -2,16 +2,29 @@ package transaction
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"strconv"
 	"time"
 
+	"github.com/hotrow/hotrow/batcher"
 	"github.com/hotrow/hotrow/internal/base/timing"
 	"github.com/hotrow/hotrow/internal/client/borrow"
 	"github.com/hotrow/hotrow/internal/client/session"
 	"github.com/hotrow/hotrow/rewrite"
 )
+
+// request is what a guest asks of its host: to run a step, or to end its turn. The zero request rolls back.
+type request struct {
+	step *step
+	// running has a token while the step runs. Whoever kills the step holds it meanwhile, and so hits no later query.
+	running  chan struct{}
+	answered func()
+
+	commits  *script
+	goesHome bool
+}
 
 // share runs a guest's step on the host's connection. If that does not go smoothly, the guest goes home and runs it there.
 func (h *handler) share(s *step) (*session.Decision, error) {
@@ -24,13 +37,14 @@ func (h *handler) share(s *step) (*session.Decision, error) {
 		return nil, h.goHome(obstacle)
 	}
 	s.idBefore = h.insertID.value
-	m.requests <- request{step: s}
-	reply, stop := h.awaitReply()
+	reply, stop := h.askHost(s)
 	switch {
 	case stop != nil && !errors.Is(stop, session.ErrInterrupted):
 		return nil, stop
+	case reply == nil && m.group.await():
+		return nil, cmp.Or(h.goHome(m.alone), stop)
 	case reply == nil:
-		return nil, cmp.Or(h.goHome(m.group.whyOut(m)), stop)
+		return nil, cmp.Or(h.goHome(batcher.ReasonStalled), stop)
 	}
 	s.missing = true
 	sc.add(s, reply.Transcript)
@@ -38,90 +52,69 @@ func (h *handler) share(s *step) (*session.Decision, error) {
 		return nil, reply.Err()
 	}
 	sc.warnedElsewhere = reply.Warnings
-	if s.inserts && s.ok.InsertID != 0 && m.insertID == "" {
-		m.insertID = strconv.FormatUint(s.ok.InsertID, 10)
+	if s.inserts && s.ok.InsertID != 0 && s.idAfter == "" {
+		s.idAfter = strconv.FormatUint(s.ok.InsertID, 10)
 	}
-	if m.insertID != "" && m.insertID != h.insertID.value {
-		h.insertID = insertID{m.insertID, true}
+	if s.idAfter != "" && s.idAfter != h.insertID.value {
+		h.insertID = insertID{s.idAfter, true}
 	}
 	reply.SetAutocommit(h.hasAutocommit())
-	return &session.Decision{Reply: session.ByHost, Transcript: reply.Transcript, Rule: h.ruleOf(s), Outcome: session.Grouped}, nil
-}
-
-// ruleOf has a locking read of the row counted, as a write of it is.
-func (h *handler) ruleOf(s *step) *session.Rule {
-	if s.row.table == nil {
-		return nil
+	decision := &session.Decision{Reply: session.ByHost, Transcript: reply.Transcript, Outcome: session.Grouped}
+	if s.row.table != nil { // a locking read of the row is counted, as a write of it is
+		decision.Rule = s.row.table.Rule
 	}
-	return s.row.table.Rule
+	return decision, nil
 }
 
 func (h *handler) obstacleToSharing(s *step) (rewrite.Reason, error) {
-	m := h.member
-	if h.Ending.Load() { // its client may take the server's last words for the answer
+	switch {
+	case h.Ending.Load(): // its client may take the server's last words for the answer
 		return "", session.ErrOutcomeUnknown
-	}
-	if s.wantsOtherThan(m.rows) { // groups would lock such rows in no order
+	case s.wantsOtherThan(h.member.rows): // groups would lock such rows in no order
 		return reasonUnshareable, nil
-	}
-	if s.savepoint != "" {
+	case s.savepoint != "":
 		return "", nil
-	}
-	if s.readsID || s.maySetID {
+	case s.usesID():
 		if err := h.readInsertID(); err != nil {
 			return "", err
 		}
 	}
-	return h.proveStep(s, "")
+	return h.proveStep(s)
 }
 
-// awaitReply returns nil if the guest's turn is over. It ends the host's query on behalf of a KILL QUERY or the group's deadline.
-func (h *handler) awaitReply() (_ *borrow.Reply, stop error) {
-	m := h.member
-	kill := m.killHostsQuery
+// askHost returns nil if the guest's turn is over. It ends the host's query on behalf of a KILL QUERY or the group's deadline.
+func (h *handler) askHost(s *step) (_ *borrow.Reply, stop error) {
+	m, running := h.member, make(chan struct{}, 1)
+	kill := func(killer session.Conn) { // who needs only the right to kill the guest, since guest and host have one account
+		select {
+		case <-running:
+			defer func() { running <- struct{}{} }()
+			_, _ = killer.Query(fmt.Sprint("KILL QUERY ", m.group.ID)) // if that connection is lost, the host's timeouts end the wait
+		default:
+		}
+	}
 	h.Shield.StopElsewhere.Store(&kill)
 	defer h.Shield.StopElsewhere.Store(nil)
-	for stop == nil && !m.group.isOverdue() {
-		stop = h.Wait(m.woken)
-		if reply, answered := m.takeReply(); answered {
-			return reply, stop
-		}
+	waiting, answered := context.WithCancel(m.turn)
+	defer answered()
+	m.requests <- request{step: s, running: running, answered: answered}
+	for stop == nil && waiting.Err() == nil {
+		stop = h.Wait(waiting.Done())
 		if errors.Is(stop, session.ErrLockTimeout) { // the group's deadline comes soon enough
 			stop, h.Statement.Started = nil, time.Now()
 		}
 	}
 	for {
-		if reply, answered := m.takeReply(); answered || time.Now().After(m.group.silentAt) {
-			return reply, stop
-		}
 		select {
-		case <-m.woken:
+		case reply := <-m.replies:
+			return reply, stop
 		case <-time.After(timing.Moment / 2): // a KILL QUERY that comes before its statement is lost
+			if time.Now().After(m.group.silentAt) {
+				return nil, stop
+			}
 			kill(h.Client)
 		}
 	}
-}
-
-// killHostsQuery needs only the right to kill the guest, since guest and host have one account.
-func (m *member) killHostsQuery(killer session.Conn) {
-	killed := make(chan struct{})
-	defer close(killed)
-	m.mu.Lock()
-	running := m.running
-	if running {
-		m.killed = killed
-	}
-	m.mu.Unlock()
-	if running {
-		_, _ = killer.Query(fmt.Sprint("KILL QUERY ", m.group.ID)) // if that connection is lost, the host's timeouts end the wait
-	}
-}
-
-func (m *member) takeReply() (reply *borrow.Reply, answered bool) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	reply, m.reply = m.reply, nil
-	return reply, reply != nil || m.out
 }
 
 // leaveGroup rolls a guest back, and reports whether all that it has seen of others has committed.
@@ -129,39 +122,7 @@ func (m *member) takeReply() (reply *borrow.Reply, answered bool) {
 func (h *handler) leaveGroup() bool {
 	g := h.member.group
 	h.member.requests <- request{}
-	stands := g.await() && g.result == committed
+	stands := g.await() && g.conn.Result == borrow.Committed
 	h.leaveQueue()
 	return stands || h.script.isOnlyAhead()
-}
-
-// setRunning waits for the guest's KILL QUERY, which could hit a later query, unless the guest's link is silent.
-func (m *member) setRunning(running bool) {
-	m.mu.Lock()
-	killed := m.killed
-	m.running, m.killed = running, nil
-	m.mu.Unlock()
-	if killed != nil {
-		select {
-		case <-killed:
-		case <-time.After(timing.Silence):
-		}
-	}
-}
-
-// answer gives the guest a reply, or with nil ends its turn.
-func (m *member) answer(reply *borrow.Reply) {
-	m.mu.Lock()
-	if reply != nil {
-		m.reply = reply
-	}
-	m.out = reply == nil
-	m.mu.Unlock()
-	m.wake()
-}
-
-func (m *member) wake() {
-	select {
-	case m.woken <- struct{}{}:
-	default:
-	}
 }

@@ -33,6 +33,7 @@ type handler struct {
 	wantedHome atomic.Bool // by another connection
 
 	// Of the statement in hand.
+	plan        *plan
 	beginsAt    session.Isolation
 	ownStep     bool // it is in the script, and runs on its own connection
 	hiding      bool // hotrow may end the transaction on the server, and not for its client
@@ -45,7 +46,7 @@ type transaction struct {
 	hasRead    bool           // before its script, so it may have a snapshot
 	script     *script        // nil at home, and before its first write or lock
 	member     *member        // while it has a turn, or has lost it and waits to go home
-	guestIn    *group
+	isGuest    bool           // in that turn
 	entries    []*ledgerEntry
 	table      *table // the first that it has met, under which it is counted
 	grouped    bool
@@ -57,7 +58,8 @@ func (h *handler) Before() (*session.Decision, error) {
 	if h.Statement.Deferred {
 		return nil, nil
 	}
-	decision, err := h.route(h.mode.plan.Load())
+	h.plan = h.mode.plan.Load()
+	decision, err := h.route()
 	if h.script != nil && (backend.IsAbort(err) || errors.Is(err, session.ErrLockTimeout) && h.Settings.RollbackOnTimeout) {
 		return nil, h.fail("", err)
 	}
@@ -65,55 +67,37 @@ func (h *handler) Before() (*session.Decision, error) {
 }
 
 // route takes each statement of a transaction to where it must run.
-func (h *handler) route(p *plan) (*session.Decision, error) {
+func (h *handler) route() (*session.Decision, error) {
 	st := h.Statement
 	h.noteLevel()
-	if err := h.noteObjects(p.takesTurns || st.TurnsMayStart); err != nil {
+	if err := h.noteObjects(h.plan.takesTurns || st.TurnsMayStart); err != nil {
 		return nil, err
 	}
 	if h.Transaction.Autocommits() {
 		h.ordinary = h.ordinary && !st.Several && st.Verb != sqltext.Opaque
-		return nil, h.awaitPromises(p)
+		return nil, h.awaitPromises()
 	}
-	if decision, err := h.holdFirst(p); decision != nil || err != nil {
+	if decision, err := h.holdFirst(); decision != nil || err != nil {
 		return decision, err
 	}
 	if err := h.release(); err != nil || h.Transaction.Abort != nil {
 		return nil, cmp.Or(err, h.Transaction.Abort)
 	}
 	if h.script == nil {
-		h.home = cmp.Or(h.home, h.obstacle(p))
+		h.home = cmp.Or(h.home, h.obstacle())
 	} else if h.wantedHome.Load() {
 		h.home = cmp.Or(h.home, reasonSlow)
 	}
 	if h.home != "" && h.script == nil {
-		return h.atHome(p)
+		return h.runAtHome("")
 	}
-	switch where, s, err := h.place(p); {
-	case err != nil:
-		return nil, err
-	case where == apart:
-		return nil, nil
-	case where == beforeScript:
-		return nil, h.awaitPromises(p)
-	case where == inScript:
-		return h.runStep(p, s)
-	case where == rollsBack:
-		return nil, h.rollBack()
-	case where == commits, where == commitsFirst:
-		return h.commit(where == commits)
-	default:
-		if err := h.goHome(h.home); err != nil {
-			return nil, err
-		}
-		return h.atHome(p)
-	}
+	return h.place()
 }
 
 // obstacle keeps a transaction from having a script at all.
-func (h *handler) obstacle(p *plan) rewrite.Reason {
+func (h *handler) obstacle() rewrite.Reason {
 	switch {
-	case !p.takesTurns, !h.ordinary:
+	case !h.plan.takesTurns, !h.ordinary:
 		return reasonOptions
 	case h.hasObjects:
 		return reasonObjects
@@ -122,49 +106,42 @@ func (h *handler) obstacle(p *plan) rewrite.Reason {
 	}
 }
 
-func (h *handler) atHome(p *plan) (*session.Decision, error) {
-	if h.table == nil && h.Statement.Rule != nil {
-		h.table = p.find(h.Statement.Rule)
+func (h *handler) runAtHome(reason rewrite.Reason) (*session.Decision, error) {
+	if err := h.goHome(reason); err != nil {
+		return nil, err
+	}
+	if h.table == nil {
+		h.table = h.plan.find(h.Statement.Rule)
 	}
 	if h.nearLimit {
-		return &session.Decision{Reason: session.ReasonNearLimit}, h.awaitPromises(p)
+		return &session.Decision{Reason: session.ReasonNearLimit}, h.awaitPromises()
 	}
-	return nil, h.awaitPromises(p)
+	return nil, h.awaitPromises()
 }
 
 // runStep is for a statement that belongs in the script.
-func (h *handler) runStep(p *plan, s *step) (*session.Decision, error) {
-	if h.script == nil {
-		h.script = &script{plan: p, kind: s.shape}
-	}
-	h.table = cmp.Or(h.table, s.row.table)
-	if h.script.hasSeenRow && s.wantsOtherThan(h.script.rows) { // a guest would go home now, and others reach its row past the queue
-		h.mode.pace.keepFromGuests(h.script.kind)
-	}
-	if reason := h.script.obstacle(s, &h.mode.pace); reason != "" {
-		if err := h.goHome(reason); err != nil {
-			return nil, err
-		}
-		return h.atHome(p)
+func (h *handler) runStep(s *step) (*session.Decision, error) {
+	if reason := h.offer(s); reason != "" {
+		return h.runAtHome(reason)
 	}
 	if decision, err := h.hold(s); decision != nil || err != nil {
 		return decision, err
 	}
-	if err := h.awaitPromises(p); err != nil {
+	if err := h.awaitPromises(); err != nil {
 		return nil, err
 	}
-	if s.row.table != nil && s.row.table.observes() {
+	if s.row.table != nil && s.row.table.rule.Observe {
 		return h.rehearse(s)
 	}
 	if h.member == nil && h.needsTurn(s) {
-		if err := h.takeTurn(s); err != nil {
+		if _, err := h.takeTurn(s); err != nil {
 			return nil, err
 		}
 	}
 	switch {
 	case h.script == nil:
 		return nil, nil
-	case h.isGuest():
+	case h.isGuest:
 		return h.share(s)
 	case h.script.isBehind():
 		return h.runAhead(s)
@@ -175,7 +152,7 @@ func (h *handler) runStep(p *plan, s *step) (*session.Decision, error) {
 
 // rehearse is takeTurn under mode: observe. The script goes on alone, so that a later obstacle is counted too.
 func (h *handler) rehearse(s *step) (*session.Decision, error) {
-	obstacle, err := h.obstacleToMoving(&member{Ticket: new(batcher.Ticket), lane: s.row, finished: s.row.table.Rule.Rule.MergeTransactions && h.Merges()})
+	obstacle, err := h.obstacleToMoving(&member{Ticket: new(batcher.Ticket), lane: s.row, finished: s.row.table.rule.MergeTransactions && h.Merges()})
 	if obstacle != "" || err != nil {
 		return nil, cmp.Or(err, h.goHome(obstacle))
 	}
@@ -193,6 +170,7 @@ func (h *handler) runAlone(s *step) (*session.Decision, error) {
 		return nil, err
 	}
 	sc := h.script
+	h.ownStep = true
 	return &session.Decision{OnReply: func(packets []byte) {
 		reply, err := wire.ParseTranscript(s.Payload[0], h.Capabilities, packets)
 		switch {
@@ -208,7 +186,7 @@ func (h *handler) runAlone(s *step) (*session.Decision, error) {
 // BeforeForward gives the connection what a statement of the client's left on another.
 func (h *handler) BeforeForward() (decision *session.Decision, err error) {
 	if h.Merges() && !h.Transaction.Autocommits() && !h.Transaction.Touched {
-		if t := h.mode.plan.Load().find(h.Statement.Rule); t != nil && t.observes() && t.turns() == nil { // merge would hold it
+		if t := h.mode.plan.Load().find(h.Statement.Rule); t != nil && t.rule.Observe && !t.takesTurns() { // merge would hold it
 			decision = &session.Decision{Reason: session.ReasonObserve}
 		}
 	}
@@ -224,7 +202,7 @@ func (h *handler) wantHome() {
 func (h *handler) Ended(errorCode uint16) {
 	st, t := h.Statement, &h.Transaction
 	h.entries, h.ofStatement = append(h.entries, h.ofStatement...), h.ofStatement[:0]
-	if errorCode != 0 && h.script != nil && !h.script.isBehind() && !h.isGuest() { // which may have left locks, or ended it
+	if errorCode != 0 && h.script != nil && !h.script.isBehind() && !h.isGuest { // which may have left locks, or ended it
 		h.arriveHome(reasonUnshareable)
 	}
 	ends := errorCode == 0 && !st.Several && (st.Verb == sqltext.Commit || st.Verb == sqltext.Rollback)
@@ -246,7 +224,7 @@ func (h *handler) Ended(errorCode uint16) {
 }
 
 func (h *handler) TransactionEnded() {
-	if !h.hiding && !h.isGuest() && !h.Transaction.Unsent {
+	if !h.hiding && !h.isGuest && !h.Transaction.Unsent {
 		h.forget()
 	}
 }
@@ -256,9 +234,9 @@ func (h *handler) forget() {
 	for _, entry := range h.entries {
 		entry.End()
 	}
-	if h.table != nil && h.table.turns() != nil && !h.grouped {
+	if h.table != nil && h.table.takesTurns() && !h.grouped {
 		h.Transaction.Fate.WhyNot = cmp.Or(h.home, h.wouldGroup, session.ReasonUncontended)
-		h.mode.notGrouped.WithLabelValues(h.table.name(), string(h.Transaction.Fate.WhyNot)).Inc()
+		h.mode.metrics.NotGrouped(h.table.rule.Name(), h.Transaction.Fate.WhyNot)
 	}
 	h.transaction = transaction{entries: h.entries[:0]}
 	h.wantedHome.Store(false)
@@ -266,7 +244,7 @@ func (h *handler) forget() {
 
 func (h *handler) Close() {
 	_ = h.drop() // its prepared statement goes with the session
-	if h.isGuest() {
+	if h.isGuest {
 		h.leaveGroup()
 	}
 	h.Ended(0)

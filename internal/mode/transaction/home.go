@@ -3,11 +3,14 @@ package transaction
 import (
 	"cmp"
 	"errors"
+	"slices"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
+	"github.com/hotrow/hotrow/batcher"
 	"github.com/hotrow/hotrow/internal/client/borrow"
 	"github.com/hotrow/hotrow/internal/client/session"
+	"github.com/hotrow/hotrow/internal/net/wire"
 	"github.com/hotrow/hotrow/internal/server/backend"
 	"github.com/hotrow/hotrow/rewrite"
 )
@@ -23,18 +26,20 @@ func (h *handler) goHome(reason rewrite.Reason) error {
 	if h.script == nil {
 		return nil
 	}
-	if h.isGuest() {
+	if h.isGuest {
 		h.mode.pace.backOff(subject{kind: h.script.kind}, h.home)
 		h.member.requests <- request{goesHome: true}
-		if !h.guestIn.await() {
+		if !h.member.group.await() {
 			h.leaveQueue()
 		}
-		h.guestIn = nil
+		h.isGuest = false
 	}
-	err := h.awaitOwnTurn()
-	if err == nil {
-		err = h.catchUp(false)
+	if h.member != nil && !h.member.hosts { // a guest that has lost its turn has the row next, so that a replay finds it as it was
+		if _, err := h.awaitTurn(); err != nil {
+			return err
+		}
 	}
+	err := h.catchUp(false)
 	if err == nil {
 		h.arriveHome(reason)
 	}
@@ -55,11 +60,12 @@ func (h *handler) catchUp(committing bool) error {
 		h.Transaction.Unsent = false
 		return nil
 	}
-	if sc.plan.kept != h.mode.plan.Load().kept { // its steps would go behind another mode's back
+	if sc.kept != h.mode.plan.Load().kept { // its steps would go behind another mode's back
 		return h.fail(reasonUnshareable, errDiffers)
 	}
 	// MariaDB makes one who upgrades a lock wait behind those who wait for it, and rolls back the outsider, who has done least.
-	upgrades := h.MariaDB && sc.sharesParent() && !sc.stays && !sc.hasSeenRow && (committing || !h.hasSnapshot())
+	sharesParent := sc.has(func(s *step) bool { return s.locksParent && !s.missing })
+	upgrades := h.MariaDB && sharesParent && !sc.stays() && !sc.hasSeenRow && (committing || !h.hasSnapshot())
 	if sc.outOfOrder || upgrades {
 		if err := h.rollBackOwn(true); err != nil {
 			return err
@@ -97,7 +103,7 @@ func (h *handler) sendMissing(withSums bool) (err error) {
 		if !s.missing || !withSums && s.promise != nil {
 			continue
 		}
-		if s.readsID || s.maySetID {
+		if s.usesID() {
 			if err := h.readInsertID(); err != nil {
 				return err
 			}
@@ -105,11 +111,12 @@ func (h *handler) sendMissing(withSums bool) (err error) {
 		}
 		conn.Prepare(s.command(false))
 		if err := conn.Flush(); err != nil {
-			return refusalIn(err)
+			return err
 		}
 		reply := s.send(conn, false)
 		sc.hasLocks = true
-		switch err := conn.Flush(); {
+		err := conn.Flush()
+		switch {
 		case isLost(err):
 			return err
 		case err == nil && reply.ErrorCode != 0 && !reply.MultiResult && !s.gotAgain(reply): // so none of it is left
@@ -120,33 +127,24 @@ func (h *handler) sendMissing(withSums bool) (err error) {
 		h.noteOwn(reply.Transcript)
 		h.noteRun(s, session.Forwarded)
 		s.missing = false
-		sc.missing--
 	}
 	return nil
 }
 
 // noteRun counts a held sum, once.
 func (h *handler) noteRun(s *step, outcome session.Outcome) {
-	if s.promise == nil || !s.promise.Ran() {
+	if s.promise == nil {
 		return
 	}
-	reason := session.ReasonTransaction
-	if outcome == session.Grouped {
-		reason = ""
+	isNews := s.promise.Ran()
+	if isNews {
+		s.row.table.Metrics.Count(string(outcome), string(session.ReasonTransaction))
 	}
-	s.row.table.Metrics.Count(string(outcome), string(reason))
 }
 
 // isLost takes an error of Flush.
 func isLost(err error) bool {
 	return err != nil && !errors.Is(err, borrow.ErrSpoiled) && !errors.Is(err, session.ErrReplyTooLarge)
-}
-
-func refusalIn(err error) error {
-	if refusal := (*mysql.MyError)(nil); errors.As(err, &refusal) {
-		return refusal
-	}
-	return err
 }
 
 // recover takes an error of one of the script's steps on its own connection. It returns the error if the
@@ -209,11 +207,11 @@ func (h *handler) endOwn() (err error) {
 
 // fail rolls the transaction back, and returns the error that says so. The reason is empty if that is the server's own.
 func (h *handler) fail(reason rewrite.Reason, failure error) error {
-	if h.isGuest() {
+	if h.isGuest {
 		h.leaveGroup()
 	}
 	if reason != "" && h.table != nil {
-		h.mode.rolledBack.WithLabelValues(h.table.name(), string(reason)).Inc()
+		h.mode.rolledBack.WithLabelValues(h.table.rule.Name(), string(reason)).Inc()
 		h.mode.pace.backOff(subject{kind: h.script.kind}, reason)
 		for _, r := range h.script.rows {
 			r.table.ledger.Distrust()
@@ -229,10 +227,58 @@ func (h *handler) fail(reason rewrite.Reason, failure error) error {
 
 // rollBack comes before the client's ROLLBACK, which goes to its own connection.
 func (h *handler) rollBack() error {
-	if h.isGuest() && !h.leaveGroup() { // it has seen what never committed
+	if h.isGuest && !h.leaveGroup() { // it has seen what never committed
 		return h.fail(reasonFailed, errDiffers)
 	}
 	h.arriveHome("")
 	h.Transaction.Unsent = false
 	return nil
+}
+
+// harmlessCommands neither end a transaction nor change what its script means.
+var harmlessCommands = []byte{
+	mysql.COM_SLEEP, mysql.COM_PING, mysql.COM_STATISTICS, mysql.COM_SET_OPTION, mysql.COM_PROCESS_KILL,
+	mysql.COM_STMT_EXECUTE, wire.ComBulkExecute, mysql.COM_STMT_FETCH, mysql.COM_STMT_RESET, mysql.COM_STMT_SEND_LONG_DATA,
+}
+
+// BeforeCommand sends the transaction home unless the command is harmless, or if another wants it there.
+// No statement is in hand to take an error, so the next one hears of a rollback.
+func (h *handler) BeforeCommand(command byte) error {
+	if err := cmp.Or(h.endDeadlocked(), h.release()); err != nil {
+		return unlessRefusal(err)
+	}
+	isHarmless := slices.Contains(harmlessCommands, command)
+	if h.script == nil || isHarmless && !h.wantedHome.Load() {
+		return nil
+	}
+	reason := reasonUnshareable
+	if isHarmless {
+		reason = reasonSlow
+	}
+	err := h.goHome(reason)
+	if backend.ErrorCode(err) == 0 {
+		return err
+	}
+	if h.script != nil && !isHarmless {
+		err = h.fail(batcher.ReasonStalled, err)
+	}
+	if h.script == nil {
+		h.Transaction.Abort = errDiffers
+	}
+	return unlessRefusal(err)
+}
+
+func unlessRefusal(err error) error {
+	if backend.ErrorCode(err) != 0 {
+		return nil
+	}
+	return err
+}
+
+// endDeadlocked follows an error that the client has had from another than this mode.
+func (h *handler) endDeadlocked() error {
+	if !h.Transaction.Deadlocked {
+		return nil
+	}
+	return cmp.Or(h.drop(), h.fail("", nil))
 }

@@ -23,12 +23,13 @@ type ids struct {
 	// readsID means that it may read or set LAST_INSERT_ID(), which was idBefore.
 	readsID  bool
 	idBefore string
+	idAfter  string // of a guest, if its host has asked
 	// maySetID means that its reply does not say whether it has generated an id.
 	maySetID bool
 
 	origin idOrigin
-	slots  []slot // where its text takes the ids, if they are generated
-	id     uint64 // the first of those
+	parts  []string // of its text, around the ids if they are generated
+	id     uint64   // the first of those
 }
 
 func (s *step) readIDs(st *session.Statement, reach *catalog.Reach) {
@@ -40,7 +41,7 @@ func (s *step) readIDs(st *session.Statement, reach *catalog.Reach) {
 	}
 	s.origin = likelyGenerated
 	if st.Verb == sqltext.Insert && !st.Several && reach.Queries() == 0 {
-		s.origin, s.slots = originOfIDs(st.SQL, st.ParsedUnder.Syntax, column)
+		s.origin, s.parts = originOfIDs(s.sql, st.ParsedUnder.Syntax, column)
 	}
 	switch {
 	case isFree:
@@ -52,15 +53,14 @@ func (s *step) readIDs(st *session.Statement, reach *catalog.Reach) {
 	s.maySetID = s.origin != generated
 }
 
-// likelyStays reports whether the step is likely to generate ids that no replay could give it again. An upsert of a hot row seldom inserts.
-func (s *step) likelyStays() bool { return s.origin == likelyGenerated && s.row.table == nil }
+func (s *step) usesID() bool { return s.readsID || s.maySetID }
 
 // pin takes the step's reply, and reports whether a replay would get the same ids.
 func (s *step) pin() bool {
 	switch {
 	case !s.inserts || s.ok.InsertID == 0:
 		return true
-	case s.origin == generated && s.ok.AffectedRows == s.slots[len(s.slots)-1].row+1:
+	case s.origin == generated && s.ok.AffectedRows == uint64(len(s.parts)-1):
 		s.id = s.ok.InsertID
 		return true
 	default:
@@ -70,9 +70,9 @@ func (s *step) pin() bool {
 
 func (s *step) pinnedSQL() string {
 	if s.SQL != "" {
-		return fillSlots(s.sql, s.slots, idVariable)
+		return withIDs(s.parts, idVariable)
 	}
-	return fillSlots(s.sql, s.slots, strconv.FormatUint(s.id, 10))
+	return withIDs(s.parts, strconv.FormatUint(s.id, 10))
 }
 
 // insertID is a session's LAST_INSERT_ID(), which goes with its client from one connection to the next.
@@ -81,11 +81,17 @@ type insertID struct {
 	owed  bool   // its own connection has another
 }
 
-func (h *handler) readInsertID() (err error) {
-	if h.insertID.value == "" {
-		h.insertID.value, err = borrow.From(h.Client).Value("LAST_INSERT_ID()")
+func (h *handler) readInsertID() error {
+	if h.insertID.value != "" {
+		return nil
 	}
-	return err
+	return session.Retry(func() error {
+		result, err := h.Query(borrow.Select("LAST_INSERT_ID()"))
+		if err == nil {
+			h.insertID.value = string(result.Rows[0][0])
+		}
+		return err
+	})
 }
 
 func (h *handler) giveInsertID() error {
@@ -98,8 +104,7 @@ func (h *handler) giveInsertID() error {
 
 // beforeOwnStep and afterOwnStep go around a step's first run, if that is on its own connection.
 func (h *handler) beforeOwnStep(s *step) error {
-	h.ownStep = true
-	if !s.readsID && !s.maySetID {
+	if !s.usesID() {
 		return nil
 	}
 	if err := h.giveInsertID(); err != nil {

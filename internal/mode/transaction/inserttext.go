@@ -13,129 +13,95 @@ import (
 type idOrigin uint8
 
 const (
-	generated idOrigin = iota + 1 // for every row, and slots can take them
+	generated idOrigin = iota + 1 // for every row, and its text can take them
 	likelyGenerated
 	likelyGiven
 	given
 )
 
-// slot is a part of an insert's text that gives way to a prefix and then, in a list of values, to that row's id.
-type slot struct {
-	start, end int
-	prefix     string
-	isValue    bool
-	row        uint64
-}
-
 // list is one of columns or values, in parentheses.
 type list struct {
-	items [][]sqltext.Token
-	ends  []int // of each item's last token
+	items []item
 	close int
 }
 
-// originOfIDs reads INSERT ... [(columns)] VALUES (...), ... Only what is generated has slots.
-func originOfIDs(sql []byte, syntax sqltext.Syntax, column string) (idOrigin, []slot) {
-	columns, rows, hasMore := listsOf(sqltext.NewLexer(sql, syntax))
-	isColumn := func(token sqltext.Token) bool {
-		return token.IsName() && strings.EqualFold(string(token.Name()), column)
-	}
-	namesColumn := func(item []sqltext.Token) bool { return slices.ContainsFunc(item, isColumn) }
-	switch {
-	case rows == nil:
-		return likelyGenerated, nil
-	case columns == nil: // the id is mostly first
-		if len(rows[0].items) == 0 || asksForID(rows[0].items[0]) {
-			return likelyGenerated, nil
-		}
+type item struct {
+	sole    sqltext.Token // zero if it has several
+	end     int
+	namesID bool
+}
+
+func (i item) asksForID() bool { return i.sole.IsAny("NULL", "DEFAULT") || string(i.sole.Text) == "0" }
+
+func (i item) isPositiveNumber() bool {
+	n, err := strconv.ParseUint(strings.Trim(string(i.sole.Text), "'"), 10, 64)
+	return err == nil && n > 0
+}
+
+// originOfIDs reads INSERT ... [(columns)] VALUES (...), ... If they are generated, it returns the text around each row's id.
+func originOfIDs(sql string, syntax sqltext.Syntax, column string) (origin idOrigin, parts []string) {
+	columns, rows, hasMore := listsOf(sqltext.NewLexer([]byte(sql), syntax), column)
+	if columns == nil && rows != nil && len(rows[0].items) > 0 && !rows[0].items[0].asksForID() { // the id is mostly first
 		return likelyGiven, nil
 	}
-	at := slices.IndexFunc(columns.items, namesColumn)
-	if slices.ContainsFunc(rows, func(row list) bool { return len(row.items) != len(columns.items) }) {
+	if columns == nil || rows == nil || slices.ContainsFunc(rows, func(row list) bool { return len(row.items) != len(columns.items) }) {
 		return likelyGenerated, nil
 	}
-	if at < 0 && !hasMore {
-		return generated, slotsAtEnds(*columns, rows, column)
+	namesID := func(i item) bool { return i.namesID }
+	at := slices.IndexFunc(columns.items, namesID)
+	all := func(is func(id item) bool) bool {
+		return at >= 0 && !slices.ContainsFunc(rows, func(row list) bool { return !is(row.items[at]) })
 	}
-	all := func(is func(value []sqltext.Token) bool) bool {
-		return !slices.ContainsFunc(rows, func(row list) bool { return !is(row.items[at]) })
-	}
-	readsColumn := slices.ContainsFunc(rows, func(row list) bool { return slices.ContainsFunc(row.items, namesColumn) })
+	allAre := func(word string) bool { return all(func(id item) bool { return id.sole.Is(word) }) }
+	readsID := slices.ContainsFunc(rows, func(row list) bool { return slices.ContainsFunc(row.items, namesID) })
 	switch {
-	case at < 0:
-		return likelyGenerated, nil
-	case all(isPositiveNumber):
+	case !hasMore && (at < 0 || (allAre("NULL") || allAre("DEFAULT")) && !readsID):
+		return generated, cutForIDs(sql, *columns, rows, at, column)
+	case all(item.isPositiveNumber):
 		return given, nil
-	case (all(isWord("NULL")) || all(isWord("DEFAULT"))) && !hasMore && !readsColumn:
-		return generated, slotsInPlace(rows, at)
-	case all(func(value []sqltext.Token) bool { return !asksForID(value) }):
+	case all(func(id item) bool { return !id.asksForID() }):
 		return likelyGiven, nil
 	default:
 		return likelyGenerated, nil
 	}
 }
 
-func isWord(upper string) func([]sqltext.Token) bool {
-	return func(value []sqltext.Token) bool { return len(value) == 1 && value[0].Is(upper) }
-}
-
-func asksForID(value []sqltext.Token) bool {
-	return len(value) == 1 && (value[0].IsAny("NULL", "DEFAULT") || string(value[0].Text) == "0")
-}
-
-func isPositiveNumber(value []sqltext.Token) bool {
-	if len(value) != 1 || value[0].Kind != sqltext.Number && value[0].Kind != sqltext.String {
-		return false
+// cutForIDs takes out each row's value at a position. With none, it adds the id last, since a value may refer to the columns before it.
+func cutForIDs(sql string, columns list, rows []list, at int, column string) (parts []string) {
+	comma, from := "", 0
+	if at < 0 && columns.items != nil {
+		comma = ","
 	}
-	n, err := strconv.ParseUint(strings.Trim(string(value[0].Text), "'"), 10, 64)
-	return err == nil && n > 0
-}
-
-// slotsAtEnds add the id last, since a value may refer to the columns before it.
-func slotsAtEnds(columns list, rows []list, column string) []slot {
-	comma := ","
-	if columns.items == nil {
-		comma = ""
-	}
-	slots := []slot{{start: columns.close, end: columns.close, prefix: comma + sqltext.Name(column)}}
-	for i, row := range rows {
-		slots = append(slots, slot{start: row.close, end: row.close, prefix: comma, isValue: true, row: uint64(i)})
-	}
-	return slots
-}
-
-func slotsInPlace(rows []list, at int) (slots []slot) {
-	for i, row := range rows {
-		end := row.ends[at]
-		slots = append(slots, slot{start: end - len(row.items[at][0].Text), end: end, isValue: true, row: uint64(i)})
-	}
-	return slots
-}
-
-func fillSlots(sql string, slots []slot, firstID string) string {
-	var filled strings.Builder
-	copied := 0
-	for _, s := range slots {
-		filled.WriteString(sql[copied:s.start] + s.prefix)
-		if s.isValue {
-			filled.WriteString(firstID)
+	for _, row := range rows {
+		id := item{end: row.close}
+		if at >= 0 {
+			id = row.items[at]
 		}
-		if s.row > 0 {
-			fmt.Fprintf(&filled, "+%d*@@auto_increment_increment", s.row)
-		}
-		copied = s.end
+		parts, from = append(parts, sql[from:id.end-len(id.sole.Text)]+comma), id.end
 	}
-	return filled.String() + sql[copied:]
+	if at < 0 {
+		parts[0] = sql[:columns.close] + comma + sqltext.Name(column) + parts[0][columns.close:]
+	}
+	return append(parts, sql[from:])
+}
+
+func withIDs(parts []string, firstID string) string {
+	var sql strings.Builder
+	sql.WriteString(parts[0] + firstID + parts[1])
+	for row := 1; row < len(parts)-1; row++ {
+		fmt.Fprintf(&sql, "%s+%d*@@auto_increment_increment%s", firstID, row, parts[row+1])
+	}
+	return sql.String()
 }
 
 // listsOf returns no rows for an insert of another form. hasMore means that a clause follows them.
-func listsOf(l sqltext.Lexer) (columns *list, rows []list, hasMore bool) {
+func listsOf(l sqltext.Lexer, column string) (columns *list, rows []list, hasMore bool) {
 	token := l.Next()
 	for token.IsName() && !token.IsAny("VALUES", "VALUE", "SET", "PARTITION") || token.Is(".") {
 		token = l.Next()
 	}
 	if token.Is("(") {
-		columns = nextList(&l)
+		columns = nextList(&l, column)
 		if columns == nil {
 			return nil, nil, false
 		}
@@ -143,7 +109,7 @@ func listsOf(l sqltext.Lexer) (columns *list, rows []list, hasMore bool) {
 	}
 	for more := token.IsAny("VALUES", "VALUE"); more; more = token.Is(",") {
 		token = l.Next()
-		row := nextList(&l)
+		row := nextList(&l, column)
 		if !token.Is("(") || row == nil {
 			return nil, nil, false
 		}
@@ -153,7 +119,7 @@ func listsOf(l sqltext.Lexer) (columns *list, rows []list, hasMore bool) {
 }
 
 // nextList reads on from an opening parenthesis, and returns nil if it cannot be sure of what the server reads.
-func nextList(l *sqltext.Lexer) *list {
+func nextList(l *sqltext.Lexer, column string) *list {
 	found, depth, begins := new(list), 0, true
 	for {
 		token := l.Next()
@@ -171,10 +137,11 @@ func nextList(l *sqltext.Lexer) *list {
 		case token.Is(")"):
 			depth--
 		}
-		if begins {
-			found.items, found.ends, begins = append(found.items, nil), append(found.ends, 0), false
+		next := item{sole: token, end: l.Offset(), namesID: token.IsName() && strings.EqualFold(string(token.Name()), column)}
+		if last := len(found.items) - 1; begins {
+			found.items, begins = append(found.items, next), false
+		} else {
+			found.items[last] = item{namesID: next.namesID || found.items[last].namesID}
 		}
-		last := len(found.items) - 1
-		found.items[last], found.ends[last] = append(found.items[last], token), l.Offset()
 	}
 }

@@ -17,14 +17,14 @@ func TestGeneratedIDsAreWrittenOut(t *testing.T) {
 		"INSERT INTO t (/* none */) VALUES (/* none */)":     "INSERT INTO t (/* none */`id`) VALUES (/* none */40)",
 		"INSERT INTO t (a) VALUES (1 /* ( */ -- (\n) # )":    "INSERT INTO t (a,`id`) VALUES (1 /* ( */ -- (\n,40) # )",
 	} {
-		origin, slots := originOfIDs([]byte(sql), sqltext.Syntax{}, "id")
-		if got := fillSlots(sql, slots, "40"); origin != generated || got != want {
+		origin, parts := originOfIDs(sql, sqltext.Syntax{}, "id")
+		if got := withIDs(parts, "40"); origin != generated || got != want {
 			t.Errorf("%s\n got %s\nwant %s", sql, got, want)
 		}
 	}
 }
 
-func TestOtherInsertsHaveNoSlots(t *testing.T) {
+func TestOtherInsertsAreNotCut(t *testing.T) {
 	for sql, want := range map[string]idOrigin{
 		"INSERT INTO t (a, ID) VALUES (1, 5), (2, '6')":                   given,
 		"INSERT INTO t (t.`id`) VALUES (5) ON DUPLICATE KEY UPDATE a = 2": given,
@@ -45,8 +45,8 @@ func TestOtherInsertsHaveNoSlots(t *testing.T) {
 		"INSERT INTO t (a /*! , id */) VALUES (1 /*! , 2 */)":             likelyGenerated,
 		"INSERT INTO t (a) VALUES (1":                                     likelyGenerated,
 	} {
-		if got, slots := originOfIDs([]byte(sql), sqltext.Syntax{}, "id"); got != want || slots != nil {
-			t.Errorf("%s: got %d with %v, want %d", sql, got, slots, want)
+		if got, parts := originOfIDs(sql, sqltext.Syntax{}, "id"); got != want || parts != nil {
+			t.Errorf("%s: got %d with %v, want %d", sql, got, parts, want)
 		}
 	}
 }

@@ -7,10 +7,12 @@ import (
 	"slices"
 	"sync"
 	"time"
+	"unicode"
 
 	"github.com/hotrow/hotrow/internal/base/backoff"
 	"github.com/hotrow/hotrow/internal/base/timing"
 	"github.com/hotrow/hotrow/internal/server/schema"
+	"github.com/hotrow/hotrow/internal/sql/sqltext"
 	"github.com/hotrow/hotrow/rewrite"
 )
 
@@ -29,26 +31,28 @@ type ledger struct {
 	bucketRefusal BucketRefusal
 
 	mu         sync.Mutex
+	scope             // its exclusive entries may write any row
 	key        string // that the rows are found by; any other may pick any of them
 	rows       map[string]*heldRow
-	entries    int
-	wide       int                   // entries that may write any row
-	voidAt     time.Time             // reads from before are out of date
 	distrusted backoff.Backoff[bool] // others write the table too, so promises keep a margin
-	// promised are the entries that have been answered and have not run.
-	promised []*ledgerEntry
+	promised   []*ledgerEntry        // answered, and yet to run
+}
+
+// scope is the table or one of its rows.
+type scope struct {
+	entries, exclusive int
+	voidAt             time.Time // reads from before are out of date
 }
 
 // heldRow is all rows whose key texts are of one class. It has promises for one of those texts at a time.
 type heldRow struct {
+	scope
 	where    string
 	forecast forecast
 
-	entries, exclusive       int
 	reading                  chan struct{} // closed when the read in flight ends; nil if there is none
 	partial                  bool          // the last read may have shown less than the totals
 	usedAt, readAt, failedAt time.Time
-	voidAt                   time.Time
 }
 
 // BucketRefusal is empty for an update that a lower bound on each counter, such as a split row's base, is enough to accept.
@@ -56,16 +60,39 @@ type BucketRefusal func(*rewrite.Update) rewrite.Reason
 
 // ledgerEntry is one statement, until its transaction ends.
 type ledgerEntry struct {
-	Verdict rewrite.Verdict // of a promise
-
-	ledger    *ledger
-	row       *heldRow // nil if it may write any
-	exclusive bool
-	share     promise
+	ledger *ledger
+	row    *heldRow  // nil if it may write any
+	sum    *inFlight // nil if it is exclusive
 	// Of a promise.
 	wantHome func()
-	left     context.Context // nil until somebody waits for it
+	pending  context.Context // until it has run or ended
 	leave    context.CancelFunc
+}
+
+// classOf sorts key texts so that two with the same key but not the same class never pick one row, under any collation.
+func classOf(table *schema.Table, where string) (key, class string) {
+	var names, values []byte
+	var column *schema.Column
+	l := sqltext.NewLexer([]byte(where), sqltext.Syntax{})
+	for token := l.Next(); token.Kind != sqltext.End; token = l.Next() {
+		switch {
+		case token.Kind == sqltext.QuotedName:
+			names = append(names, token.Text...)
+			values = append(values, ' ')
+			column = table.Column(string(token.Name()))
+		case token.Is("_UTF8MB4"): // it may equal any other text
+			return "?", ""
+		case column.IsExactNumber() || column.Class == schema.Binary:
+			values = append(values, token.Text...)
+		case column.Class == schema.Text:
+			for _, c := range token.Text {
+				if r := unicode.ToLower(rune(c)); unicode.IsLetter(r) || unicode.IsDigit(r) {
+					values = append(values, byte(r))
+				}
+			}
+		}
+	}
+	return string(names), string(values)
 }
 
 // find returns nil if the row cannot be told from others now.
@@ -88,19 +115,18 @@ func (l *ledger) find(table *schema.Table, where string) *heldRow {
 	return r
 }
 
-func (l *ledger) enter(e *ledgerEntry) *ledgerEntry {
-	e.ledger = l
-	l.entries++
-	switch {
-	case e.row == nil:
-		l.wide++
-	case e.exclusive:
-		e.row.entries++
-		e.row.exclusive++
-	default:
-		e.row.entries++
+// count adds an entry, or with -1 takes it away.
+func (e *ledgerEntry) count(n int) {
+	within := &e.ledger.scope
+	within.entries += n
+	if e.row != nil {
+		within = &e.row.scope
+		within.entries += n
 	}
-	return e
+	if e.sum == nil {
+		within.exclusive += n
+		within.voidAt = time.Now()
+	}
 }
 
 // IsHot notes that a transaction has come to a row, and reports whether others have lately.
@@ -130,7 +156,7 @@ func (l *ledger) Promise(u *rewrite.Update, read rowReader, wait waiter, wantHom
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	r := l.find(u.Table(), string(u.Where))
-	if r == nil || r.where != string(u.Where) || l.wide+r.exclusive > 0 {
+	if r == nil || r.where != string(u.Where) || l.exclusive+r.exclusive > 0 {
 		return nil, nil
 	}
 	for r.reading != nil {
@@ -140,27 +166,34 @@ func (l *ledger) Promise(u *rewrite.Update, read rowReader, wait waiter, wantHom
 		}
 	}
 	if !r.forecast.Covers(u) || !l.isFresh(r, since) {
-		if r.failedAt.After(since) || l.read(r, read) != nil {
+		if r.failedAt.After(since) {
 			return nil, nil
 		}
+		l.read(r, read)
 	}
-	if l.wide+r.exclusive > 0 || !l.isFresh(r, since) || r.partial && l.bucketRefusal(u) != "" {
+	if !l.isFresh(r, since) || r.partial && l.bucketRefusal(u) != "" {
 		return nil, nil
 	}
-	promise, ok := r.forecast.Promise(u, !l.distrusted.IsPaused())
-	if !ok && r.reading == nil && r.forecast.HasEnded() && l.read(r, read) == nil && l.wide+r.exclusive == 0 && l.isFresh(r, since) && !r.partial {
-		promise, ok = r.forecast.Promise(u, !l.distrusted.IsPaused()) // with nothing counted twice
+	sum := r.forecast.Promise(u, !l.distrusted.IsPaused())
+	if sum == nil && r.reading == nil && r.forecast.HasEnded() {
+		l.read(r, read) // so that nothing is counted twice
+		if l.isFresh(r, since) && !r.partial {
+			sum = r.forecast.Promise(u, !l.distrusted.IsPaused())
+		}
 	}
-	if !ok {
+	if sum == nil {
 		return nil, nil
 	}
-	e := l.enter(&ledgerEntry{Verdict: promise.verdict, row: r, share: promise, wantHome: wantHome})
+	e := &ledgerEntry{ledger: l, row: r, sum: sum, wantHome: wantHome}
+	e.pending, e.leave = context.WithCancel(context.Background())
+	e.count(1)
 	l.promised = append(l.promised, e)
 	return e, nil
 }
 
+// isFresh reports whether the last read is recent, and no exclusive writer has been about since.
 func (l *ledger) isFresh(r *heldRow, since time.Time) bool {
-	return r.readAt.After(since) && r.readAt.After(l.voidAt) && r.readAt.After(r.voidAt)
+	return l.exclusive+r.exclusive == 0 && r.readAt.After(since) && r.readAt.After(l.voidAt) && r.readAt.After(r.voidAt)
 }
 
 // unlocked gives up l.mu for a while, with an entry that keeps the row from being replaced.
@@ -176,9 +209,9 @@ func (l *ledger) unlocked(r *heldRow, wait func() error) error {
 	return wait()
 }
 
-func (l *ledger) read(r *heldRow, read rowReader) error {
-	zone := r.forecast.Zone()
-	sql := r.forecast.ReadSQL()
+// read leaves the row not fresh if it fails.
+func (l *ledger) read(r *heldRow, read rowReader) {
+	zone, sql := r.forecast.BeginRead()
 	began := time.Now()
 	var rows [][][]byte
 	r.reading, r.readAt = make(chan struct{}), time.Time{}
@@ -188,16 +221,19 @@ func (l *ledger) read(r *heldRow, read rowReader) error {
 	})
 	close(r.reading)
 	r.reading = nil
-	switch {
-	case err != nil:
+	if err != nil {
 		r.failedAt = time.Now()
-	case r.forecast.IsReading(sql) && r.forecast.Load(rows) == nil: // unless the table's definition has changed
-		r.readAt = began
-		if r.forecast.surprised {
-			l.distrusted.Pause(true, timing.Staleness)
-		}
 	}
-	return err
+	if err != nil || r.forecast.ReadSQL() != sql { // as when the table's definition has changed
+		return
+	}
+	surprised, err := r.forecast.Load(rows)
+	if err == nil {
+		r.readAt = began
+	}
+	if surprised {
+		l.distrusted.Pause(true, timing.Staleness)
+	}
 }
 
 // writer is a statement that may write or lock rows.
@@ -214,19 +250,17 @@ type writer struct {
 func (l *ledger) Enter(w writer, wait waiter) (*ledgerEntry, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	e := &ledgerEntry{exclusive: true}
+	e := &ledgerEntry{ledger: l}
 	if w.Where != "" {
 		e.row = l.find(w.Table, w.Where)
 	}
-	if r := e.row; r != nil && w.Adds != nil && r.where == w.Where {
-		var admitted bool
-		e.share, admitted = r.forecast.Admit(w.Adds)
-		if admitted {
-			e.exclusive = false
-			return l.enter(e), nil
-		}
+	if e.row != nil && w.Adds != nil && e.row.where == w.Where {
+		e.sum = e.row.forecast.Admit(w.Adds)
 	}
-	l.enter(e)
+	e.count(1)
+	if e.sum != nil {
+		return e, nil
+	}
 	round := timing.Stall
 	if w.HasLocks {
 		round = 5 * timing.Moment
@@ -252,10 +286,7 @@ func (l *ledger) Enter(w writer, wait waiter) (*ledgerEntry, error) {
 
 // awaitLeaving gives up l.mu until a promise has run or ended, or for one round.
 func (l *ledger) awaitLeaving(promised *ledgerEntry, round time.Duration, wait waiter) (overdue bool, err error) {
-	if promised.left == nil {
-		promised.left, promised.leave = context.WithCancel(context.Background())
-	}
-	limited, cancel := context.WithTimeout(promised.left, round)
+	limited, cancel := context.WithTimeout(promised.pending, round)
 	defer cancel()
 	l.mu.Unlock()
 	defer l.mu.Lock()
@@ -282,27 +313,18 @@ func (l *ledger) Distrust() {
 func (e *ledgerEntry) Ran() bool {
 	e.ledger.mu.Lock()
 	defer e.ledger.mu.Unlock()
-	e.row.forecast.Kept(e.share)
+	e.sum.needs = needs{}
 	return e.ledger.removePromise(e)
 }
 
 // End says that the entry's transaction has ended.
 func (e *ledgerEntry) End() {
-	l := e.ledger
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.entries--
-	switch {
-	case e.row == nil:
-		l.wide, l.voidAt = l.wide-1, time.Now()
-	case e.exclusive:
-		e.row.entries--
-		e.row.exclusive--
-		e.row.voidAt = time.Now()
-	default:
-		e.row.entries--
-		e.row.forecast.End(e.share)
-		l.removePromise(e)
+	e.ledger.mu.Lock()
+	defer e.ledger.mu.Unlock()
+	e.count(-1)
+	if e.sum != nil {
+		e.row.forecast.End(e.sum)
+		e.ledger.removePromise(e)
 	}
 }
 
@@ -310,8 +332,6 @@ func (l *ledger) removePromise(e *ledgerEntry) bool {
 	i := slices.Index(l.promised, e)
 	if i >= 0 {
 		l.promised = slices.Delete(l.promised, i, i+1)
-	}
-	if e.leave != nil {
 		e.leave()
 	}
 	return i >= 0

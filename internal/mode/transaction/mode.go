@@ -13,15 +13,16 @@ package transaction
 
 import (
 	"context"
-	"log/slog"
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/hotrow/hotrow/batcher"
+	"github.com/hotrow/hotrow/internal/client/borrow"
 	"github.com/hotrow/hotrow/internal/client/session"
 	"github.com/hotrow/hotrow/internal/config/rules"
+	"github.com/hotrow/hotrow/internal/server/catalog"
 	"github.com/hotrow/hotrow/rewrite"
 )
 
@@ -41,27 +42,19 @@ const (
 	reasonDiffers     rewrite.Reason = "reply_differs"
 )
 
-// The results of a group.
-const (
-	committed  = "committed"
-	rolledBack = "rolled_back"
-	unknown    = "unknown"
-)
-
 // table is one that has the setting.
 type table struct {
 	*session.Rule
-	ledger *ledger // nil unless its sums are held. It outlives a change of the rule.
+	rule   *rules.Rule // whose Group is nil under transactions: merge
+	ledger *ledger     // nil unless its sums are held. It outlives a change of the rule.
 	listed atomic.Pointer[listedKeys]
 }
 
-func (t *table) name() string { return t.Rule.Rule.Name() }
+func (t *table) takesTurns() bool { return t.rule.Group != nil }
 
-// turns is nil under transactions: merge.
-func (t *table) turns() *rules.Group { return t.Rule.Rule.Group }
-
-// observes means that its transactions are only followed, and counted by what would keep them from a group.
-func (t *table) observes() bool { return t.Rule.Rule.Observe }
+func (t *table) routeIn(reach *catalog.Reach) catalog.Route {
+	return reach.To(t.rule.Schema, t.rule.Table)
+}
 
 // isEager means that every transaction is taken to be one of many.
 func (t *table) isEager() bool { return t.Queue.Interval() > 0 }
@@ -75,7 +68,7 @@ type plan struct {
 
 func (p *plan) find(r *session.Rule) *table {
 	for _, t := range p.tables {
-		if r.Covers(t.Rule.Rule.Schema, t.Rule.Rule.Table) {
+		if r.Covers(t.rule.Schema, t.rule.Table) {
 			return t
 		}
 	}
@@ -88,30 +81,23 @@ type mode struct {
 	shapes        rewrite.Cache // of the first among several statements
 	keepers       session.Keeper
 	bucketRefusal BucketRefusal
-	log           *slog.Logger
-
-	groups, notGrouped, rolledBack *prometheus.CounterVec
-	sizes                          *prometheus.HistogramVec
+	metrics       borrow.Metrics
+	rolledBack    *prometheus.CounterVec
 }
 
 // Starter returns what starts the mode.
 func Starter(bucketRefusal BucketRefusal) session.Starter {
 	return func(_ context.Context, env session.Env) (session.Mode, error) {
-		add := promauto.With(env.Metrics.Registry)
-		counter := func(name, help, label string) *prometheus.CounterVec {
-			return add.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{"rule", label})
-		}
-		m := &mode{
-			keepers: env.Keepers, bucketRefusal: bucketRefusal, log: env.Log,
-			groups:     counter("hotrow_transaction_groups_total", "Groups of transactions, by result.", "result"),
-			notGrouped: counter("hotrow_transactions_not_grouped_total", "Transactions on a row under transactions: auto or group that committed alone, by reason.", "reason"),
-			rolledBack: counter("hotrow_transactions_rolled_back_total", "Transactions that hotrow failed with 1213, by reason.", "reason"),
-			sizes: add.NewHistogramVec(prometheus.HistogramOpts{
-				Name: "hotrow_group_transactions", Help: "Transactions in each committed group.", Buckets: prometheus.ExponentialBuckets(2, 2, 8),
-			}, []string{"rule"}),
-		}
-		add.NewGaugeFunc(prometheus.GaugeOpts{Name: "hotrow_group_waiting_transactions", Help: "Transactions that wait for their turn."},
-			func() float64 { return float64(env.Waiting(batcher.Transaction)) })
+		m := &mode{keepers: env.Keepers, bucketRefusal: bucketRefusal}
+		m.metrics = borrow.NewMetrics(env, batcher.Transaction, borrow.Series{
+			Groups:     prometheus.CounterOpts{Name: "hotrow_transaction_groups_total", Help: "Groups of transactions, by result."},
+			NotGrouped: prometheus.CounterOpts{Name: "hotrow_transactions_not_grouped_total", Help: "Transactions on a row under transactions: auto or group that committed alone, by reason."},
+			Sizes:      prometheus.HistogramOpts{Name: "hotrow_group_transactions", Help: "Transactions in each committed group.", Buckets: prometheus.ExponentialBuckets(2, 2, 8)},
+			Waiting:    prometheus.GaugeOpts{Name: "hotrow_group_waiting_transactions", Help: "Transactions that wait for their turn."},
+		})
+		m.rolledBack = promauto.With(env.Metrics.Registry).NewCounterVec(prometheus.CounterOpts{
+			Name: "hotrow_transactions_rolled_back_total", Help: "Transactions that hotrow failed with 1213, by reason.",
+		}, []string{"rule", "reason"})
 		m.plan.Store(new(plan))
 		return m, nil
 	}
@@ -141,7 +127,7 @@ func (m *mode) Prepare(next []*session.Rule) (func(bool), error) {
 
 // tableFor keeps the table of a rule that stays, since rows are told apart by it.
 func (m *mode) tableFor(r *session.Rule) *table {
-	before, t := m.plan.Load().find(r), &table{Rule: r}
+	before, t := m.plan.Load().find(r), &table{Rule: r, rule: r.Rule}
 	switch {
 	case before != nil && before.Rule == r:
 		return before
@@ -156,11 +142,7 @@ func (m *mode) tableFor(r *session.Rule) *table {
 
 // startSeries has them exist from the start.
 func (m *mode) startSeries(name string) {
-	m.sizes.WithLabelValues(name)
-	m.notGrouped.WithLabelValues(name, string(session.ReasonUncontended))
-	for _, result := range []string{committed, rolledBack, unknown} {
-		m.groups.WithLabelValues(name, result)
-	}
+	m.metrics.Start(name)
 	for _, reason := range []rewrite.Reason{reasonSlow, reasonUnshareable, reasonDeadlock, reasonFailed, reasonDiffers} {
 		m.rolledBack.WithLabelValues(name, string(reason))
 	}

@@ -2,7 +2,6 @@ package transaction
 
 import (
 	"bytes"
-	"cmp"
 	"slices"
 	"strings"
 
@@ -14,24 +13,6 @@ import (
 	"github.com/hotrow/hotrow/internal/sql/sqltext"
 	"github.com/hotrow/hotrow/rewrite"
 )
-
-// place is where a statement of a transaction belongs.
-type place uint8
-
-const (
-	home         place = iota // with the reason in handler.home
-	apart                     // on its own connection, since it uses no rows
-	beforeScript              // likewise, as a plain read before the first write or lock
-	inScript
-	rollsBack
-	commits
-	commitsFirst // and then does more on its own connection
-)
-
-func (h *handler) homeFor(reason rewrite.Reason) (place, *step, error) {
-	h.home = cmp.Or(h.home, reason)
-	return home, nil, nil
-}
 
 // says reports whether a statement is just these words.
 func says(st *session.Statement, words string) bool {
@@ -45,32 +26,30 @@ func says(st *session.Statement, words string) bool {
 	return st.Whole && (last.Kind == sqltext.End || last.Is(";") && l.Next().Kind == sqltext.End)
 }
 
-func (h *handler) place(p *plan) (place, *step, error) {
+// place runs a statement of a transaction that is not at home yet.
+func (h *handler) place() (*session.Decision, error) {
 	st := h.Statement
 	switch {
 	case st.IsPlain(sqltext.Rollback), says(st, "ROLLBACK AND CHAIN"), says(st, "ROLLBACK AND NO CHAIN"):
-		return rollsBack, nil, nil
-	case st.IsPlain(sqltext.Commit) && h.Settings.PlainCommit:
-		return commits, nil, nil
+		return nil, h.rollBack()
 	case st.IsPlain(sqltext.Commit), says(st, "COMMIT AND CHAIN"), says(st, "COMMIT AND NO CHAIN"), st.IsPlain(sqltext.Begin):
-		return commitsFirst, nil, nil
-	case h.home != "", !st.Whole, st.Cursor:
-		return h.homeFor(reasonUnshareable)
-	case h.hasWarningsElsewhere() && (!usesRows(st.Verb) || st.Has(sqltext.ReadsWarningCount)): // a replay leaves them on its own connection
-		return h.homeFor(reasonUnshareable)
+		return h.commit()
+	case h.home != "", !st.Whole, st.Cursor,
+		h.hasWarningsElsewhere() && (!usesRows(st.Verb) || st.Has(sqltext.ReadsWarningCount)): // a replay leaves them on its own connection
+		return h.runAtHome(reasonUnshareable)
 	case st.Several || usesRows(st.Verb):
-		return h.placeOfRows(p)
+		return h.placeRows()
 	case st.Verb == sqltext.SetAutocommit:
-		return h.placeOfAutocommit()
+		return h.placeAutocommit()
 	case st.Verb == sqltext.Savepoint:
-		return h.placeOfSavepoint()
-	case st.Verb == sqltext.KillQuery, st.StartsWith("KILL"), st.StartsWith("SHOW", "VARIABLES"), st.ShowsWarnings():
-		return apart, nil, nil
+		return h.placeSavepoint()
+	case st.Verb == sqltext.KillQuery, st.StartsWith("KILL"), st.StartsWith("SHOW", "VARIABLES"), st.ShowsWarnings(): // these use no rows
+		return nil, nil
 	case h.script == nil && (st.Verb == sqltext.Inspect || st.Verb == sqltext.Configure && st.ReadsVariablesOnly() && (!st.Has(sqltext.SetsIsolation) || !h.Transaction.IsOpen())):
 		h.hasRead = h.hasRead || st.Verb == sqltext.Inspect
-		return beforeScript, nil, nil
+		return nil, h.awaitPromises()
 	default:
-		return h.homeFor(reasonUnshareable)
+		return h.runAtHome(reasonUnshareable)
 	}
 }
 
@@ -80,7 +59,7 @@ func usesRows(verb sqltext.Verb) bool {
 
 func (h *handler) hasWarningsElsewhere() bool { return h.script != nil && h.script.warnedElsewhere }
 
-func (h *handler) placeOfAutocommit() (place, *step, error) {
+func (h *handler) placeAutocommit() (*session.Decision, error) {
 	l := sqltext.NewLexer(h.Statement.SQL, sqltext.Syntax{})
 	for token := l.Next(); !token.Is("="); {
 		token = l.Next()
@@ -88,11 +67,11 @@ func (h *handler) placeOfAutocommit() (place, *step, error) {
 	value := l.Next()
 	switch on, off := string(value.Text) == "1" || value.IsAny("ON", "TRUE"), string(value.Text) == "0" || value.IsAny("OFF", "FALSE"); {
 	case h.hasAutocommit() && on, !h.hasAutocommit() && off:
-		return apart, nil, nil
+		return nil, nil
 	case on:
-		return commitsFirst, nil, nil
+		return h.commit()
 	default:
-		return h.homeFor(reasonUnshareable)
+		return h.runAtHome(reasonUnshareable)
 	}
 }
 
@@ -100,8 +79,8 @@ func (h *handler) hasAutocommit() bool {
 	return h.Transaction.Status&mysql.SERVER_STATUS_AUTOCOMMIT != 0
 }
 
-// placeOfSavepoint takes only names of which hotrow knows which the server takes to be the same.
-func (h *handler) placeOfSavepoint() (place, *step, error) {
+// placeSavepoint takes only names of which hotrow knows which the server takes to be the same.
+func (h *handler) placeSavepoint() (*session.Decision, error) {
 	st := h.Statement
 	l := sqltext.NewLexer(st.SQL, st.ParsedUnder.Syntax)
 	first := l.Next()
@@ -111,97 +90,111 @@ func (h *handler) placeOfSavepoint() (place, *step, error) {
 		token = l.Next()
 	}
 	if !releases && !returns && !first.Is("SAVEPOINT") || !token.IsName() || l.Next().Kind != sqltext.End {
-		return h.homeFor(reasonUnshareable)
+		return h.runAtHome(reasonUnshareable)
 	}
 	if !h.Transaction.IsOpen() { // no flag would show that the session has it
 		h.ordinary = false
-		return h.homeFor(reasonOptions)
+		return h.runAtHome(reasonOptions)
 	}
 	name := strings.ToUpper(string(token.Name()))
 	isOwn := h.script != nil && slices.Contains(h.script.savepoints, name) // one of another name could be another member's
 	if !sqltext.IsASCII(token.Name()) || strings.Contains(name, " ") || (releases || returns) && !isOwn {
-		return h.homeFor(reasonUnshareable)
+		return h.runAtHome(reasonUnshareable)
 	}
-	if h.script != nil && h.script.isBehind() && !h.isGuest() && h.hasSnapshot() { // only a replay could put the held sums before it
-		return h.homeFor(reasonSnapshot)
-	}
-	if returns && h.script.isBehind() && !h.isGuest() { // it may undo a held sum
-		return h.homeFor(reasonUnshareable)
+	switch isAhead := h.script.isBehind() && !h.isGuest; {
+	case isAhead && h.hasSnapshot(): // only a replay could put the held sums before it
+		return h.runAtHome(reasonSnapshot)
+	case isAhead && returns: // it may undo a held sum
+		return h.runAtHome(reasonUnshareable)
 	}
 	s := h.newStep()
 	s.savepoint = name
 	s.releases, s.returns = releases, returns
-	return inScript, s, nil
+	return h.runStep(s)
 }
 
-func (h *handler) placeOfRows(p *plan) (place, *step, error) {
+func (h *handler) placeRows() (*session.Decision, error) {
+	s, reason, err := h.stepOfRows()
+	switch {
+	case err != nil:
+		return nil, err
+	case reason != "":
+		return h.runAtHome(reason)
+	case s == nil:
+		return nil, h.awaitPromises()
+	default:
+		return h.runStep(s)
+	}
+}
+
+// stepOfRows returns a step, or why the transaction must go home. With neither, the statement stays out of the script.
+func (h *handler) stepOfRows() (*step, rewrite.Reason, error) {
+	const looksBack = sqltext.ReadsRowCount | sqltext.ReadsFoundRows | sqltext.ReadsWarningCount
 	st := h.Statement
 	reach, err := h.Reach()
 	if err != nil {
-		return home, nil, err
+		return nil, "", err
 	}
 	level, err := h.isolation()
-	looksBack := st.Has(sqltext.ReadsRowCount | sqltext.ReadsFoundRows | sqltext.ReadsWarningCount)
 	onlyReads := st.Verb == sqltext.Select && !st.Several && !reach.Broken && reach.OnlyReads()
 	switch {
 	case err != nil:
-		return home, nil, err
+		return nil, "", err
 	case onlyReads && len(reach.Uses) == 0 && !reach.NamesSystemTable():
 		if h.hasWarningsElsewhere() && !h.MariaDB { // which keeps them until a table is used
 			h.script.warnedElsewhere = false
 		}
-		return apart, nil, nil
+		return nil, "", nil
 	case levelWords[level] == "":
-		return h.homeFor(reasonOptions)
-	case onlyReads && (h.script == nil || h.script.hasOnlySavepoints()):
+		return nil, reasonOptions, nil
+	case onlyReads && !h.script.has(func(s *step) bool { return s.savepoint == "" || s.missing }): // before the first write or lock
 		h.hasRead = true
-		return beforeScript, nil, nil
+		return nil, "", nil
 	case st.Has(sqltext.LimitsLockWait), st.Verb == sqltext.Select && (h.Settings.LimitsTime || bytes.Contains(st.SQL, []byte("/*+"))):
-		return h.homeFor(reasonNoWait)
-	case looksBack, st.Guessed, st.ParsedUnder.ParseDigest != h.Settings.ParseDigest, st.StartsWith("LOAD"), st.Has(sqltext.Returning | sqltext.LocksForShare),
-		!reach.IsPortable(), reach.RunsCodeWith(sqltext.ReadsRowCount | sqltext.ReadsFoundRows | sqltext.ReadsWarningCount), h.mode.keepers.Manages(reach, h.Transaction.SnapshotAt),
+		return nil, reasonNoWait, nil
+	case st.Has(looksBack | sqltext.Returning | sqltext.LocksForShare), st.Guessed, st.ParsedUnder.ParseDigest != h.Settings.ParseDigest, st.StartsWith("LOAD"),
+		!reach.IsPortable(), reach.RunsCodeWith(looksBack), h.mode.keepers.Manages(reach, h.Transaction.SnapshotAt),
 		st.Several && !onlyChanges(statementsOf(st)),
+		st.Verb == sqltext.Select && bytes.Contains(bytes.ToUpper(st.SQL), []byte("SQL_CALC_FOUND_ROWS")),
 		st.Prepared && st.Verb == sqltext.Select && h.Capabilities&wire.CacheMetadata != 0: // the client has its own statement's columns
-		return h.homeFor(reasonUnshareable)
+		return nil, reasonUnshareable, nil
 	}
 	s := h.newStep()
-	s.row = h.lockedRow(p, reach)
+	s.row = h.lockedRow(reach)
 	s.readIDs(st, reach)
-	if st.Verb == sqltext.Select && bytes.Contains(bytes.ToUpper(st.SQL), []byte("SQL_CALC_FOUND_ROWS")) {
-		return h.homeFor(reasonUnshareable)
-	}
 	mayTakeSnapshot := reach.QueriesInside || st.Verb == sqltext.Select && (onlyReads || reach.LocksPartly() || reach.RunsMore())
 	s.locksOthers = reach.Queries() > 0 && s.row.table == nil && !onlyReads
 	s.onlyInserts = st.Verb == sqltext.Insert && reach.OnlyAdds() && !reach.RunsMore()
-	s.isRead, s.locksParent = onlyReads, s.inserts && locksParent(p, reach)
+	s.locksParent = s.inserts && slices.ContainsFunc(h.plan.tables, func(t *table) bool { return t.routeIn(reach).Locks })
+	s.isRead = onlyReads
 	switch {
 	case level == session.RepeatableRead && h.Settings.ChecksSnapshot && (h.hasRead || mayTakeSnapshot),
-		mayTakeSnapshot && p.kept != "": // other modes must see a snapshot begin
-		return h.homeFor(reasonSnapshot)
-	case onlyReads && h.placePointRead(p, reach, s):
+		mayTakeSnapshot && h.plan.kept != "": // other modes must see a snapshot begin
+		return nil, reasonSnapshot, nil
+	case onlyReads && h.placePointRead(reach, s):
 	case mayTakeSnapshot && (level == session.RepeatableRead || h.member == nil && !h.script.meetsHeld(reach)):
-		return h.homeFor(reasonSnapshot)
+		return nil, reasonSnapshot, nil
 	default:
 		s.meetsHeld = st.Several || h.script.meetsHeld(reach)
 	}
-	return inScript, s, nil
+	return s, "", nil
 }
 
 // placePointRead reports whether a plain read can be a locking one on a shared connection, where no snapshot could serve
 // several members. That shows the same if it is the transaction's first, or of a row that it has changed.
-func (h *handler) placePointRead(p *plan, reach *catalog.Reach, s *step) bool {
+func (h *handler) placePointRead(reach *catalog.Reach, s *step) bool {
 	sc := h.script
-	for _, t := range p.tables {
+	for _, t := range h.plan.tables {
 		definition := t.Table()
-		if definition == nil || !h.IsOnly(reach, t.Rule.Rule.Schema, t.Rule.Rule.Table) {
+		if definition == nil || !h.IsOnly(reach, t.rule.Schema, t.rule.Table) {
 			continue
 		}
-		read, found := h.PointRead(t.Rule.Rule, definition)
+		read, found := h.PointRead(t.rule, definition)
 		if read == nil {
 			return false
 		}
 		changed, isChanged := sc.changed[row{t, found.Where}]
-		if !isChanged && (h.hasSnapshot() || sc.hasRead || h.member == nil) {
+		if !isChanged && (h.hasSnapshot() || sc.has(func(s *step) bool { return s.isRead }) || h.member == nil) {
 			return false
 		}
 		used := read.Computed

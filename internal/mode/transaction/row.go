@@ -29,20 +29,19 @@ type listedKeys struct {
 func (t *table) lists(definition *schema.Table, key string) bool {
 	listed := t.listed.Load()
 	if listed == nil || listed.of != definition {
-		listed = &listedKeys{definition, rewrite.ListedKeys(t.Rule.Rule, definition)}
+		listed = &listedKeys{definition, rewrite.ListedKeys(t.rule, definition)}
 		t.listed.Store(listed)
 	}
 	return listed.keys == nil || listed.keys[key]
 }
 
 // lockedRow returns the ruled row that the statement in hand begins by locking for itself.
-func (h *handler) lockedRow(p *plan, reach *catalog.Reach) row {
-	for _, t := range p.tables {
-		rule := t.Rule.Rule
-		if t.turns() == nil || !reach.BeginsWith(rule.Schema, rule.Table) || !reach.Locks && reach.Uses[0].Events&^access.Insert == 0 {
+func (h *handler) lockedRow(reach *catalog.Reach) row {
+	for _, t := range h.plan.tables {
+		if !t.takesTurns() || !reach.BeginsWith(t.rule.Schema, t.rule.Table) || !reach.Locks && reach.Uses[0].Events&^access.Insert == 0 {
 			continue
 		}
-		if t.observes() && (h.member != nil || h.script != nil && h.script.isBehind()) { // another table's rule is at work
+		if t.rule.Observe && (h.member != nil || h.script.isBehind()) { // another table's rule is at work
 			continue
 		}
 		definition := t.Table()
@@ -57,11 +56,6 @@ func (h *handler) lockedRow(p *plan, reach *catalog.Reach) row {
 	return row{}
 }
 
-// locksParent reports whether a foreign key has the statement take a shared lock on some ruled row.
-func locksParent(p *plan, reach *catalog.Reach) bool {
-	return slices.ContainsFunc(p.tables, func(t *table) bool { return reach.To(t.Rule.Rule.Schema, t.Rule.Rule.Table).Locks })
-}
-
 // guessed begins a key that is no SQL.
 const guessed = "?"
 
@@ -71,7 +65,7 @@ func lockRows(conn *borrow.Conn, rows []row) {
 	for _, r := range slices.Compact(slices.SortedFunc(slices.Values(rows), func(a, b row) int {
 		return cmp.Or(rank(a)-rank(b), len(a.key)-len(b.key), strings.Compare(a.key, b.key))
 	})) {
-		if rule := r.table.Rule.Rule; !strings.HasPrefix(r.key, guessed) {
+		if rule := r.table.rule; !strings.HasPrefix(r.key, guessed) {
 			conn.Query("SELECT 1 FROM " + sqltext.TableName(rule.Schema, rule.Table) + " WHERE " + r.key + " FOR UPDATE")
 		}
 	}

@@ -1,6 +1,7 @@
 package transaction
 
 import (
+	"cmp"
 	"fmt"
 	"hash/maphash"
 	"slices"
@@ -20,9 +21,10 @@ const (
 	maxScriptBytes = 256 << 10
 )
 
-// script is what a transaction has sent since its first write or lock.
+// script is what a transaction has sent since its first write or lock. Its slices are never overwritten,
+// so a host can go on reading a copy after the transaction has given up.
 type script struct {
-	plan  *plan
+	kept  string // as in the plan under which it began
 	kind  uint64 // the shape of its first step
 	steps []*step
 	bytes int
@@ -32,15 +34,11 @@ type script struct {
 	savepoints []string                  // the oldest first
 
 	deadlocks       int  // that its client has not seen
-	missing         int  // steps that its own connection lacks
 	hasLocks        bool // on its own connection
-	hasRead         bool
 	hasSeenRow      bool // a ruled one, so a replay fails if another has changed it
 	hasInserted     bool
 	hasUnpinnedIDs  bool // so a replay would fail
-	hasSharedLock   bool // on a ruled row, so that it would deadlock with its like
 	outOfOrder      bool // to send what is missing last would not be the same
-	stays           bool // it is not moved for gain, since that would likely fail
 	warnedElsewhere bool // its last step has warnings on another connection
 }
 
@@ -55,7 +53,7 @@ type step struct {
 
 	row               row  // the ruled one that it begins by locking
 	locksOthers       bool // by reading them
-	locksParent       bool
+	locksParent       bool // by a shared lock on a ruled row, so that it would deadlock with its like
 	onlyInserts       bool
 	isRead            bool
 	meetsHeld         bool // it may depend on a held sum
@@ -131,11 +129,9 @@ func (s *step) gotAgain(reply *borrow.Reply) bool {
 	switch {
 	case reply.Transcript == nil:
 		return false
-	case reply.ErrorCode != 0:
-		return reply.Digest() == s.reply
-	case s.id != 0:
+	case reply.ErrorCode == 0 && s.id != 0:
 		return reply.AffectedRows == s.ok.AffectedRows && reply.FirstOK().Warnings == s.ok.Warnings
-	case s.promise != nil:
+	case reply.ErrorCode == 0 && s.promise != nil:
 		ok := reply.FirstOK()
 		return ok.Changed() && ok.AffectedRows == s.ok.AffectedRows && ok.InsertID == s.ok.InsertID
 	default:
@@ -143,37 +139,42 @@ func (s *step) gotAgain(reply *borrow.Reply) bool {
 	}
 }
 
-// obstacle says why the script cannot take another step.
-func (sc *script) obstacle(next *step, p *pace) rewrite.Reason {
-	if len(sc.steps) == maxSteps || sc.bytes+len(next.Payload)+len(next.SQL) > maxScriptBytes {
+// offer begins the script if there is none, and says why it cannot take another step.
+func (h *handler) offer(next *step) rewrite.Reason {
+	if h.script == nil {
+		h.script = &script{kept: h.plan.kept, kind: next.shape, changed: map[row]rewrite.ColumnSet{}}
+	}
+	sc := h.script
+	h.table = cmp.Or(h.table, next.row.table)
+	if sc.hasSeenRow && next.wantsOtherThan(sc.rows) { // a guest would go home now, and others reach its row past the queue
+		h.mode.pace.keepFromGuests(sc.kind)
+	}
+	switch {
+	case len(sc.steps) == maxSteps || sc.bytes+len(next.Payload)+len(next.SQL) > maxScriptBytes:
 		return reasonUnshareable
-	}
-	if next.likelyStays() { // it must run where the transaction will commit
+	case next.origin == likelyGenerated && next.row.table == nil: // no replay could give it its ids again. An upsert of a hot row seldom inserts.
 		return reasonWrote
+	case len(sc.steps) == 0:
+		return h.mode.pace.obstacle(subject{kind: sc.kind})
+	default:
+		return ""
 	}
-	if len(sc.steps) == 0 {
-		return p.obstacle(subject{kind: sc.kind})
-	}
-	return ""
 }
 
 // add takes a step that has run, with its reply, or with nil a sum that is held.
 func (sc *script) add(s *step, reply *wire.Transcript) {
 	sc.steps, sc.bytes = append(sc.steps, s), sc.bytes+len(s.Payload)+len(s.SQL)
-	if s.missing {
-		sc.missing++
-	}
 	if s.row.table != nil && !slices.Contains(sc.rows, s.row) {
 		sc.rows = append(sc.rows, s.row)
 	}
-	sc.hasRead, sc.warnedElsewhere = sc.hasRead || s.isRead, false
-	sc.hasInserted, sc.hasSharedLock = sc.hasInserted || s.inserts, sc.hasSharedLock || s.locksParent
+	sc.hasInserted, sc.warnedElsewhere = sc.hasInserted || s.inserts, false
 	if i := slices.Index(sc.savepoints, s.savepoint); s.releases {
 		sc.savepoints = sc.savepoints[:i]
 	} else if s.returns {
-		sc.savepoints, sc.changed = sc.savepoints[:i+1], nil
+		sc.savepoints = sc.savepoints[:i+1]
+		clear(sc.changed)
 	} else if s.savepoint != "" {
-		sc.savepoints = append(slices.DeleteFunc(sc.savepoints, func(name string) bool { return name == s.savepoint }), s.savepoint)
+		sc.savepoints = append(slices.DeleteFunc(slices.Clone(sc.savepoints), func(name string) bool { return name == s.savepoint }), s.savepoint)
 	}
 	if reply == nil {
 		return
@@ -181,34 +182,42 @@ func (sc *script) add(s *step, reply *wire.Transcript) {
 	s.reply = reply.Digest()
 	sc.hasSeenRow = sc.hasSeenRow || reply.HasRows && (s.row.table != nil || s.isRead)
 	if reply.HasRows || reply.MultiResult || reply.ErrorCode != 0 {
-		sc.stays = sc.stays || s.locksOthers
 		return
 	}
 	s.ok = reply.FirstOK()
 	sc.hasUnpinnedIDs = !s.pin() || sc.hasUnpinnedIDs
-	sc.stays = sc.hasUnpinnedIDs || s.locksOthers || sc.stays
 	if s.row.table != nil && s.ok.Changed() && (s.ok.Info != "" || s.ok.AffectedRows > 1 || !s.inserts) {
-		sc.noteChanged(s.row, ^rewrite.ColumnSet(0))
+		sc.changed[s.row] = ^rewrite.ColumnSet(0)
 	}
 }
 
-func (sc *script) noteChanged(r row, columns rewrite.ColumnSet) {
-	if sc.changed == nil {
-		sc.changed = map[row]rewrite.ColumnSet{}
-	}
-	sc.changed[r] |= columns
+// has reports whether the script, which may be nil, has such a step.
+func (sc *script) has(is func(*step) bool) bool {
+	return sc != nil && slices.ContainsFunc(sc.steps, is)
 }
 
 // isBehind reports whether the transaction's own connection lacks something that its client has been told of.
-func (sc *script) isBehind() bool { return sc.missing > 0 }
+func (sc *script) isBehind() bool { return sc.has(func(s *step) bool { return s.missing }) }
 
-// sharesParent reports whether its own connection has a child's shared lock on a ruled row.
-func (sc *script) sharesParent() bool {
-	return slices.ContainsFunc(sc.steps, func(s *step) bool { return s.locksParent && !s.missing })
+// isOnlyAhead reports whether all that its own connection lacks is held sums.
+func (sc *script) isOnlyAhead() bool {
+	return !sc.has(func(s *step) bool { return s.missing && s.promise == nil })
 }
 
-func (sc *script) hasOnlySavepoints() bool {
-	return !slices.ContainsFunc(sc.steps, func(s *step) bool { return s.savepoint == "" || s.missing })
+// stays reports whether it is not moved for gain, since that would likely fail.
+func (sc *script) stays() bool {
+	return sc.hasUnpinnedIDs || sc.has(func(s *step) bool { return s.locksOthers })
+}
+
+// meetsHeld reports whether a statement may use a table on which the script holds a sum. A foreign key only locks.
+func (sc *script) meetsHeld(reach *catalog.Reach) bool {
+	return sc.has(func(s *step) bool {
+		if !s.missing || s.promise == nil {
+			return false
+		}
+		route := s.row.table.routeIn(reach)
+		return route.Named > 0 || route.UsesColumns() || route.Writes
+	})
 }
 
 // lose notes that its own connection has rolled back.
@@ -216,27 +225,5 @@ func (sc *script) lose() {
 	for _, s := range sc.steps {
 		s.missing = true
 	}
-	sc.missing = len(sc.steps)
 	sc.hasLocks, sc.outOfOrder = false, false
-}
-
-// isOnlyAhead reports whether all that its own connection lacks is held sums.
-func (sc *script) isOnlyAhead() bool {
-	return !slices.ContainsFunc(sc.steps, func(s *step) bool { return s.missing && s.promise == nil })
-}
-
-// meetsHeld reports whether a statement may use a table on which the script, which may be nil, holds a sum. A foreign key only locks.
-func (sc *script) meetsHeld(reach *catalog.Reach) bool {
-	return sc != nil && slices.ContainsFunc(sc.steps, func(s *step) bool {
-		if !s.missing || s.promise == nil {
-			return false
-		}
-		route := reach.To(s.row.table.Rule.Rule.Schema, s.row.table.Rule.Rule.Table)
-		return route.Named > 0 || route.UsesColumns() || route.Writes
-	})
-}
-
-// copy is for a host, which may go on reading it after its transaction has given up.
-func (sc *script) copy() *script {
-	return &script{kind: sc.kind, steps: slices.Clone(sc.steps), savepoints: slices.Clone(sc.savepoints), hasInserted: sc.hasInserted}
 }

@@ -2,10 +2,10 @@ package transaction
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/hotrow/hotrow/batcher"
@@ -23,44 +23,29 @@ type member struct {
 	*batcher.Ticket
 	lane     row   // that it queues for
 	rows     []row // that its turn is for
-	script   *script
+	script   script
 	wantHome func()
 
 	// From when a host takes it until the group is done, these are the host's.
 	finished bool // its client has asked to commit it
-	alone    bool // it will be no guest again
 	tries    int
-	failure  rewrite.Reason // why it is alone
+	alone    rewrite.Reason // why it will be no guest again
 
 	hosts  bool
 	locked []row // by a host, for its peers too
 	// Of a guest.
 	group    *group
+	turn     context.Context // ends with it, or when the group is overdue
 	requests chan request
-	reply    *borrow.Reply // and a token in woken, or nil and the token if its turn is over
-	insertID string        // after that
-	woken    chan struct{}
-
-	mu           sync.Mutex
-	running, out bool
-	killed       chan struct{} // closed when the guest's KILL QUERY of what is running has been answered
+	replies  chan *borrow.Reply // closed when its turn is over
 }
-
-// request is what a guest asks of its host: to run a step, or to end its turn. The zero request rolls back.
-type request struct {
-	step     *step
-	script   *script // that it commits
-	goesHome bool
-}
-
-func (h *handler) isGuest() bool { return h.guestIn != nil }
 
 // laneOf has all transactions with several hot rows take turns in one queue, so that their groups do not overlap.
 func laneOf(rows []row) row {
 	if len(rows) == 1 {
 		return rows[0]
 	}
-	return row{table: slices.MinFunc(rows, func(a, b row) int { return strings.Compare(a.table.name(), b.table.name()) }).table}
+	return row{table: slices.MinFunc(rows, func(a, b row) int { return strings.Compare(a.table.rule.Name(), b.table.rule.Name()) }).table}
 }
 
 // wantedRows are those on which the script holds sums, and a step's own.
@@ -78,48 +63,68 @@ func (s *step) wantsOtherThan(rows []row) bool {
 	return slices.ContainsFunc(rows, func(r row) bool { return r.table == s.row.table }) && !slices.Contains(rows, s.row)
 }
 
-// takeTurn ends with the transaction a host, a guest or at home.
-func (h *handler) takeTurn(s *step) error {
-	reason, err := h.enqueue(s)
-	if err != nil {
-		return err
+// takeTurn ends with the transaction a host, a guest or at home. A nil step stands for COMMIT, which a host may do for it.
+func (h *handler) takeTurn(s *step) (*session.Decision, error) {
+	if h.member == nil {
+		reason, err := h.enqueue(s)
+		if err != nil {
+			return nil, err
+		}
+		if reason != "" {
+			h.hasRead = h.hasRead && s != nil
+			return nil, h.goHome(reason)
+		}
 	}
-	if reason != "" {
-		return h.goHome(reason)
+	outcome, err := h.awaitTurn()
+	switch {
+	case err != nil:
+		return nil, err
+	case outcome.Turn == batcher.Unknown:
+		return nil, session.ErrOutcomeUnknown
+	case outcome.Turn == batcher.Decided:
+		return h.committedElsewhere(outcome.GTID)
+	case outcome.Turn == batcher.Guest:
+		h.isGuest = true
+		h.Transaction.Unsent, h.Transaction.Touched = true, true
+		return nil, nil
+	default:
+		return nil, h.startOwnTurn(outcome, s == nil)
 	}
+}
+
+func (h *handler) awaitTurn() (batcher.Outcome, error) {
 	outcome, err := h.Await(h.member.Ticket)
 	if err != nil {
 		h.member = nil
-		return err
+	} else if outcome.Turn == batcher.Host || outcome.Turn == batcher.Pass {
+		h.member.hosts = true
 	}
-	return h.startTurn(outcome, false)
+	return outcome, err
 }
 
-// enqueue gives the transaction a member, or says why it must go home. A nil step stands for COMMIT.
-func (h *handler) enqueue(s *step) (reason rewrite.Reason, err error) {
+// enqueue gives the transaction a member, or says why it must go home.
+func (h *handler) enqueue(s *step) (rewrite.Reason, error) {
 	sc := h.script
-	m := &member{Ticket: batcher.NewTicket(h.ID, &h.Ending), script: sc.copy(), rows: sc.wantedRows(s), finished: s == nil, wantHome: h.wantHome}
-	if len(m.rows) == 0 {
-		return reasonUnshareable, nil
+	m := &member{Ticket: batcher.NewTicket(h.ID, &h.Ending), script: *sc, rows: sc.wantedRows(s), finished: s == nil, wantHome: h.wantHome}
+	if h.home != "" || len(m.rows) == 0 {
+		return cmp.Or(h.home, reasonUnshareable), nil
 	}
 	m.lane = laneOf(m.rows)
-	t := m.lane.table
-	if slices.ContainsFunc(m.rows, func(r row) bool { return r.table.observes() }) {
+	t, hasSharedLock := m.lane.table, sc.has(func(s *step) bool { return s.locksParent })
+	if slices.ContainsFunc(m.rows, func(r row) bool { return r.table.rule.Observe }) {
 		return session.ReasonObserve, nil
 	}
-	if reason := h.mode.pace.obstacle(subject{row: m.lane}); reason != "" && (reason != reasonNoGain || !sc.hasSharedLock) {
+	if reason := h.mode.pace.obstacle(subject{row: m.lane}); reason != "" && (reason != reasonNoGain || !hasSharedLock) {
 		return reason, nil
 	}
 	m.Kind, m.Row, m.Member = batcher.Transaction, []byte(m.lane.key), m
-	m.Patience = max(t.turns().MaxWait, timing.Stall)
-	h.member = m
-	if !t.isEager() && (m.lane.key != "" || !sc.hasSharedLock) && t.Queue.TryPass(m.Ticket, 1, time.Now()) {
+	m.Patience = max(t.rule.Group.MaxWait, timing.Stall)
+	if !t.isEager() && (m.lane.key != "" || !hasSharedLock) && t.Queue.TryPass(m.Ticket, 1, time.Now()) {
+		h.member = m
 		m.Resolve(batcher.Outcome{Turn: batcher.Host})
 		return "", nil
 	}
-	h.member = nil
-	reason, err = h.obstacleToMoving(m)
-	if reason != "" || err != nil {
+	if reason, err := h.obstacleToMoving(m); reason != "" || err != nil {
 		return reason, err
 	}
 	// What it has locked could block the group that it waits for, unseen by InnoDB.
@@ -129,7 +134,6 @@ func (h *handler) enqueue(s *step) (reason rewrite.Reason, err error) {
 			return "", err
 		}
 	}
-	m.requests, m.woken = make(chan request, 2), make(chan struct{}, 1)
 	if !t.Queue.Submit(m.Ticket, time.Now()) {
 		return "", h.fail(session.ReasonQueueFull, session.ErrQueueFull)
 	}
@@ -141,11 +145,11 @@ func (h *handler) enqueue(s *step) (reason rewrite.Reason, err error) {
 func (h *handler) obstacleToMoving(m *member) (rewrite.Reason, error) {
 	sc, set := h.script, &h.Settings
 	switch {
-	case sc.stays && !m.hosts:
+	case sc.stays() && !m.hosts:
 		return reasonWrote, nil
 	case sc.hasLocks && h.hasSnapshot() && !m.finished:
 		return reasonSnapshot, nil
-	case sc.plan.kept != h.mode.plan.Load().kept:
+	case sc.kept != h.mode.plan.Load().kept:
 		return reasonUnshareable, nil
 	}
 	if obstacle, err := h.prove(session.ToLock, m.lane.table); obstacle != "" || err != nil {
@@ -156,7 +160,7 @@ func (h *handler) obstacleToMoving(m *member) (rewrite.Reason, error) {
 	}
 	for _, s := range sc.steps {
 		if s.id != 0 { // which needs a grant on the id's column
-			if obstacle, err := h.proveStep(s, "pinned"); obstacle != "" || err != nil {
+			if obstacle, err := h.proveStep(s); obstacle != "" || err != nil {
 				return obstacle, err
 			}
 		}
@@ -167,8 +171,8 @@ func (h *handler) obstacleToMoving(m *member) (rewrite.Reason, error) {
 }
 
 // proveStep checks the client's right to a statement, since a host with the same account may have kept a revoked privilege.
-func (h *handler) proveStep(s *step, form string) (rewrite.Reason, error) {
-	return h.Remember(form+strconv.FormatUint(s.shape, 36), func() (rewrite.Reason, error) {
+func (h *handler) proveStep(s *step) (rewrite.Reason, error) {
+	return h.Remember(strconv.FormatBool(s.id != 0)+strconv.FormatUint(s.shape, 36), func() (rewrite.Reason, error) {
 		texts := [][]byte{[]byte(s.sql)}
 		if s.id != 0 {
 			texts[0] = []byte(s.pinnedSQL())
@@ -184,23 +188,16 @@ func (h *handler) proveStep(s *step, form string) (rewrite.Reason, error) {
 	})
 }
 
-// startTurn takes what a wait has come to, unless that is a commit.
-func (h *handler) startTurn(outcome batcher.Outcome, committing bool) error {
-	m := h.member
-	if outcome.Turn == batcher.Guest {
-		h.guestIn = m.group
-		h.Transaction.Unsent, h.Transaction.Touched = true, true
-		return nil
-	}
-	m.hosts = true
+// startOwnTurn has the transaction's own connection catch up, to host a group or to go on at home.
+func (h *handler) startOwnTurn(outcome batcher.Outcome, committing bool) error {
 	if err := h.Interrupted(); err != nil {
 		h.leaveQueue()
 		return err
 	}
 	if outcome.Turn == batcher.Pass {
 		h.home = cmp.Or(h.home, outcome.Verdict.Reason)
-	} else if m.alone {
-		h.home = cmp.Or(h.home, m.failure, reasonFailed)
+	} else {
+		h.home = cmp.Or(h.home, h.member.alone)
 	}
 	err := h.lockInOrder()
 	if err == nil {
@@ -222,7 +219,7 @@ func (h *handler) lockInOrder() error {
 	}
 	for range maxReplays { // it can deadlock with the shared locks of those who are still ahead
 		rows := slices.Clone(m.rows)
-		for _, peer := range batcher.Peers[*member](m.Ticket, m.lane.table.turns().MaxSize) {
+		for _, peer := range batcher.Peers[*member](m.Ticket, m.lane.table.rule.Group.MaxSize) {
 			rows = append(rows, peer.rows...)
 		}
 		conn := borrow.From(h.Client)
@@ -235,23 +232,10 @@ func (h *handler) lockInOrder() error {
 		if err == nil || isLost(err) {
 			return err
 		}
-		if err := h.recover(refusalIn(err)); err != nil {
+		if err := h.recover(err); err != nil {
 			return err
 		}
 	}
-	return nil
-}
-
-// awaitOwnTurn is for a guest that has lost its turn. It has the row next, so that a replay finds it as it was.
-func (h *handler) awaitOwnTurn() error {
-	if h.member == nil || h.member.hosts {
-		return nil
-	}
-	if _, err := h.Await(h.member.Ticket); err != nil {
-		h.member = nil
-		return err
-	}
-	h.member.hosts = true
 	return nil
 }
 
@@ -259,6 +243,6 @@ func (h *handler) awaitOwnTurn() error {
 func (h *handler) leaveQueue() {
 	if h.member != nil {
 		h.member.Leave()
-		h.member, h.guestIn = nil, nil
+		h.member, h.isGuest = nil, false
 	}
 }

@@ -12,8 +12,8 @@ import (
 const blindWait = time.Second
 
 // awaitPromises puts a statement behind the held updates whose answers it could change.
-func (h *handler) awaitPromises(p *plan) error {
-	for _, t := range p.tables {
+func (h *handler) awaitPromises() error {
+	for _, t := range h.plan.tables {
 		if t.ledger == nil || !h.Statement.MayUseTables() {
 			continue
 		}
@@ -46,12 +46,12 @@ func (h *handler) awaitPromises(p *plan) error {
 }
 
 func (h *handler) asWriter(t *table) (w writer, writes, blind bool, err error) {
-	st, autocommits, rule := h.Statement, h.Transaction.Autocommits(), t.Entry.Rule
+	st, autocommits := h.Statement, h.Transaction.Autocommits()
 	w = writer{Table: t.LastKnown(), HasLocks: !autocommits && h.Transaction.Touched, Own: h.entries}
-	own := st.Rule.Covers(rule.Schema, rule.Table)
+	own := st.Rule.Covers(t.rule.Schema, t.rule.Table)
 	if own && h.Merges() {
 		w.Table, w.Where = st.Update.Table(), string(st.Update.Where)
-		if autocommits || t.turns() != nil || !h.Transaction.Touched && !h.didMore {
+		if autocommits || t.takesTurns() || !h.Transaction.Touched && !h.didMore {
 			w.Adds = st.Update
 		}
 		return w, true, false, nil
@@ -63,7 +63,7 @@ func (h *handler) asWriter(t *table) (w writer, writes, blind bool, err error) {
 	if err != nil {
 		return w, false, false, err
 	}
-	route := reach.To(rule.Schema, rule.Table)
+	route := t.routeIn(reach)
 	direct := route.Named > 0 && (reach.Events&^access.Insert != 0 || reach.Locks || reach.Loose && st.Verb != sqltext.Select)
 	if direct && route.Named == 1 && !route.Writes && !reach.Anything && w.Table != nil {
 		w.Where = h.Row(w.Table)
