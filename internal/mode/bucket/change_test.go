@@ -9,12 +9,12 @@ import (
 )
 
 func describeChange(c *rowChange) []string {
-	lines := []string{"where " + c.Where + c.Tests}
-	for _, a := range c.Additions {
-		lines = append(lines, fmt.Sprintf("%s adds %s from at least %s, rising by up to %s", a.Column.Name, a.Delta, a.Floor, a.Peak))
+	lines := []string{"where " + c.where + c.tests}
+	for _, a := range c.additions {
+		lines = append(lines, fmt.Sprintf("%s adds %s from at least %s, rising by up to %s", a.column.Name, a.delta, a.floor, a.peak))
 	}
-	for _, store := range c.Times {
-		lines = append(lines, store.Column.Name+" becomes "+store.SQL)
+	for _, store := range c.times {
+		lines = append(lines, store.column.Name+" becomes "+store.sql)
 	}
 	return lines
 }
@@ -28,13 +28,13 @@ func TestChange(t *testing.T) {
 			if reason != "" {
 				return []string{"not bound: " + string(reason)}
 			}
-			change, reason := changeOf(u)
+			change, reason := reduce(u)
 			switch {
 			case reason != "":
 				return []string{string(reason)}
 			case sum == nil:
 				sum = change
-			case !sum.Then(change):
+			case sum.then(change) == nil:
 				return []string{"apart"}
 			}
 		}

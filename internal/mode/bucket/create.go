@@ -1,83 +1,93 @@
 package bucket
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/hotrow/hotrow/internal/config/rules"
 	"github.com/hotrow/hotrow/internal/server/backend"
 	"github.com/hotrow/hotrow/internal/server/schema"
-	"github.com/hotrow/hotrow/internal/sql/sqltext"
+	"github.com/hotrow/hotrow/rewrite"
 )
 
-const tableOptions = " ENGINE=InnoDB COMMENT='" + format + "'"
+// MissingGrants returns the GRANT statements that hotrow's account needs for a rule's buckets.
+func MissingGrants(grants schema.Grants, rule *rules.Rule) (missing []string) {
+	for _, table := range []string{sideTable(rule.Table), peersTable, claimsTable} {
+		if grant := grants.Missing(rule.Schema, table, "CREATE", "SELECT", "INSERT", "UPDATE", "DELETE"); grant != "" && rule.Buckets > 0 {
+			missing = append(missing, grant)
+		}
+	}
+	return missing
+}
 
-// definition is a column that a side table needs.
-type definition struct{ name, dataType, attributes string }
-
-func (d definition) sql() string { return sqltext.Name(d.name) + " " + d.dataType + " " + d.attributes }
-
-// createSideTables creates or extends the tables that a rule's buckets need. The layout may be nil.
+// createSideTables creates or extends the tables that a rule's buckets need, if it has any. The layout may be nil.
 // Columns are never dropped, since another instance's rule may name them.
-func createSideTables(conn *backend.Conn, rule *rules.Rule, table *schema.Table, layout *tableLayout) error {
-	results, err := conn.Run(columnTypesSQL(table.Schema, table.Name))
+func createSideTables(conn *backend.Conn, rule *rules.Rule, table *schema.Table, l *tableLayout) error {
+	if !wantsBuckets(rule) || conn.Cluster != "" {
+		return nil
+	}
+	if err := rewrite.CheckRule(rule, table); err != nil {
+		return err
+	}
+	if reason := Obstacle(rule, table); reason != "" {
+		return errors.New(Explain(reason))
+	}
+	types, _, err := describe(conn, table.Schema, table.Name)
 	if err != nil {
 		return err
 	}
-	wanted := definitions(rule, table, columnTypes(results[0]))
-	if layout == nil {
-		_, err = conn.Run(append(registrySQL(table.Schema), createSQL(table, wanted))...)
-		return err
+	if l == nil {
+		l = newLayout(table, nil)
 	}
-	var changes []string
-	for _, d := range wanted {
-		if found := layout.types[strings.ToLower(d.name)]; found == "" {
-			changes = append(changes, "ADD "+d.sql())
-		} else if found != d.dataType {
-			changes = append(changes, "MODIFY "+d.sql())
+	var definitions, changes []string
+	want := func(p prefix, c *schema.Column, dataType, attributes string) {
+		definition := p.name(c) + " " + dataType + " " + attributes
+		definitions = append(definitions, definition)
+		if found := l.types.of(p, c); found == "" {
+			changes = append(changes, "ADD "+definition)
+		} else if found != dataType {
+			changes = append(changes, "MODIFY "+definition)
 		}
 	}
-	if len(changes) > 0 {
-		if _, err := conn.Run("ALTER TABLE " + layout.Side + " " + strings.Join(changes, ", ")); err != nil {
-			return fmt.Errorf("the columns of %s must follow the rule and its table (grant ALTER on it, or settle and drop it): %w", layout.Side, err)
-		}
-	}
-	return nil
-}
-
-func definitions(rule *rules.Rule, table *schema.Table, types map[string]string) []definition {
-	var all []definition
-	for _, c := range table.Keys[0] {
-		all = append(all, definition{keyPrefix + c.Name, types[strings.ToLower(c.Name)], "NOT NULL"})
+	for _, c := range l.key {
+		want(keyPrefix, c, types.of("", c), "NOT NULL")
 	}
 	for _, name := range rule.Columns {
 		c := table.Column(name)
 		wide := fmt.Sprintf("decimal(65,%d)", c.Scale)
-		all = append(all, definition{deltaPrefix + c.Name, wide, "NOT NULL DEFAULT 0"}, definition{roomPrefix + c.Name, wide, "NOT NULL DEFAULT 0"})
+		want(deltaPrefix, c, wide, "NOT NULL DEFAULT 0")
+		want(roomPrefix, c, wide, "NOT NULL DEFAULT 0")
 	}
-	for _, c := range table.Columns {
-		if keepsLatestTime(c) {
-			all = append(all, definition{timePrefix + c.Name, types[strings.ToLower(c.Name)], "NULL DEFAULT NULL"})
-		}
+	for _, c := range filter(table.Columns, keepsLatestTime) {
+		want(timePrefix, c, types.of("", c), "NULL DEFAULT NULL")
 	}
-	return all
+	if l.types == nil {
+		_, err = conn.Run(append(l.createRegistrySQL(), "CREATE TABLE IF NOT EXISTS "+l.side+" ("+claimColumn+" BIGINT NOT NULL, "+
+			slotColumn+" SMALLINT NOT NULL, "+openColumn+" BOOL NOT NULL DEFAULT 0, "+writesColumn+" BIGINT NOT NULL DEFAULT 0, "+
+			strings.Join(definitions, ", ")+", PRIMARY KEY ("+l.slotKey()+"), KEY claim ("+claimColumn+"))"+tableOptions)...)
+		return err
+	}
+	if changes == nil {
+		return nil
+	}
+	if _, err := conn.Run("ALTER TABLE " + l.side + " " + strings.Join(changes, ", ")); err != nil {
+		return fmt.Errorf("the columns of %s must follow the rule and its table (grant ALTER on it, or settle and drop it): %w", l.side, err)
+	}
+	return nil
 }
 
-func createSQL(table *schema.Table, wanted []definition) string {
-	key := sideKeyList(table)
-	return "CREATE TABLE IF NOT EXISTS " + sqltext.TableName(table.Schema, sideTable(table.Name)) + " (" +
-		claimColumn + " BIGINT NOT NULL, " + slotColumn + " SMALLINT NOT NULL, " + openColumn + " BOOL NOT NULL DEFAULT 0, " +
-		writesColumn + " BIGINT NOT NULL DEFAULT 0, " + list(wanted, ", ", definition.sql) +
-		", PRIMARY KEY (" + key + "," + claimColumn + "," + slotColumn + "), KEY claim (" + claimColumn + "))" + tableOptions
+// slotKey lists the columns of the side table's primary key.
+func (l *tableLayout) slotKey() string {
+	return list(l.key, ",", keyPrefix.name) + "," + claimColumn + "," + slotColumn
 }
 
-func registrySQL(schema string) []string {
-	return []string{
-		"CREATE TABLE IF NOT EXISTS " + sqltext.TableName(schema, peersTable) + " (base_table VARBINARY(256) NOT NULL," +
-			" instance BIGINT NOT NULL, seen_at DATETIME(6) NOT NULL, willing BOOL NOT NULL, acknowledged BLOB NOT NULL," +
-			" PRIMARY KEY (base_table, instance))" + tableOptions,
-		"CREATE TABLE IF NOT EXISTS " + sqltext.TableName(schema, claimsTable) + " (claim BIGINT NOT NULL PRIMARY KEY," +
-			" base_table VARBINARY(256) NOT NULL, instance BIGINT NOT NULL, row_key BLOB NOT NULL," +
-			" revoked BOOL NOT NULL DEFAULT 0)" + tableOptions,
+// createSlotsSQL makes the side rows of a claim, empty and closed.
+func (l *tableLayout) createSlotsSQL(c claim, slots int) string {
+	numbers := make([]string, slots+1)
+	for i := range numbers {
+		numbers[i] = fmt.Sprintf("SELECT %d %s", i, slotColumn)
 	}
+	return fmt.Sprintf("INSERT INTO %s (%s) SELECT %s,%d,%s FROM %s b, (%s) s WHERE %s",
+		l.side, l.slotKey(), list(l.key, ",", baseOf), c.id, slotColumn, l.table.Quoted, strings.Join(numbers, " UNION ALL "), c.where)
 }

@@ -1,5 +1,5 @@
 // Package bucket splits a contended row, so that concurrent transactions lock different rows.
-// Read handler.go, handler_route.go and handler_update.go, in that order.
+// Read handler.go, handler_route.go and update.go, in that order.
 //
 // An instance that splits a row makes a claim, and N+1 rows of the side table under it:
 //

@@ -2,6 +2,8 @@ package bucket
 
 import (
 	"fmt"
+	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -9,147 +11,148 @@ import (
 	"github.com/shopspring/decimal"
 
 	"github.com/hotrow/hotrow/internal/server/backend"
+	"github.com/hotrow/hotrow/internal/server/schema"
 )
 
 // runner runs statements in order on one connection.
 type runner func(statements ...string) ([]backend.Result, error)
 
+// row returns the first row of a query, or nil.
+func (run runner) row(sql string) ([][]byte, error) {
+	results, err := run(sql)
+	if err != nil || len(results[0].Rows) == 0 {
+		return nil, err
+	}
+	return results[0].Rows[0], nil
+}
+
+func (l *tableLayout) readNumbers(cells [][]byte) ([]decimal.NullDecimal, error) {
+	numbers := make([]decimal.NullDecimal, len(cells))
+	for i, cell := range cells {
+		if err := numbers[i].UnmarshalText(cell); err != nil {
+			return nil, fmt.Errorf("reading the buckets of %s: %w", l.table.Quoted, err)
+		}
+	}
+	return numbers, nil
+}
+
+func numberSQL(n decimal.NullDecimal) string {
+	if !n.Valid {
+		return "NULL"
+	}
+	return n.Decimal.String()
+}
+
 // lockedRow is a base row and its buckets, all locked exclusively. Its slices follow the layout's.
 type lockedRow struct {
-	base     []decimal.NullDecimal
-	unset    []bool // the time column is NULL
-	balances []balance
+	base     []decimal.NullDecimal // nil if the row does not exist
+	timesSet []decimal.NullDecimal // zero where a time column is NULL
+	others   []decimal.NullDecimal // as asked of lockSQL
+	balances map[claimID]balance
 }
 
 // balance is what the slots of one claim hold.
 type balance struct {
-	claim claimID
 	open  bool
-	sums  []decimal.Decimal
-	times []string // the latest stored, or ""
+	sums  []decimal.NullDecimal
+	times [][]byte // the latest stored, or nil
 }
 
-func (h *balance) isEmpty() bool {
-	return !h.open && !slices.ContainsFunc(h.sums, func(sum decimal.Decimal) bool { return !sum.IsZero() }) &&
-		strings.Join(h.times, "") == ""
+func (b balance) isEmpty() bool {
+	return !b.open && !slices.ContainsFunc(b.sums, func(sum decimal.NullDecimal) bool { return !sum.Decimal.IsZero() }) &&
+		len(slices.Concat(b.times...)) == 0
 }
 
-func (l *tableLayout) lockSQL(where string) string {
-	cells := []string{"s." + claimColumn, "MAX(s." + openColumn + ")"}
-	for _, c := range l.Counters {
-		cells = append(cells, "MAX(b."+c.Quoted+")", "SUM(s."+sideColumn(deltaPrefix, c)+")")
+func (b balance) addTo(totals []decimal.NullDecimal) {
+	for i, sum := range b.sums {
+		totals[i].Decimal = totals[i].Decimal.Add(sum.Decimal)
 	}
-	for _, c := range l.times {
-		cells = append(cells, "COUNT(b."+c.Quoted+")", "MAX(s."+sideColumn(timePrefix, c)+")")
+}
+
+// lockSQL can read other columns of numbers too.
+func (l *tableLayout) lockSQL(where string, others ...*schema.Column) string {
+	each := func(columns []*schema.Column, function string, name func(*schema.Column) string) string {
+		return list(columns, "", func(c *schema.Column) string { return "," + function + "(" + name(c) + ")" })
 	}
 	// The LIMIT overrides a client's sql_select_limit.
-	return "SELECT " + strings.Join(cells, ",") + " FROM " + l.Table.Quoted + " b LEFT JOIN " + l.Side + " s FORCE INDEX (PRIMARY)" +
-		l.on + " WHERE " + where + " GROUP BY s." + claimColumn + " LIMIT 65536 FOR UPDATE"
+	return "SELECT s." + claimColumn + ",MAX(s." + openColumn + ")" + each(l.counters, "MAX", baseOf) + each(l.counters, "SUM", deltaPrefix.of) +
+		each(l.times, "COUNT", baseOf) + each(others, "MAX", baseOf) + each(l.times, "MAX", timePrefix.of) + " FROM " + l.table.Quoted +
+		" b LEFT JOIN " + l.side + " s FORCE INDEX (PRIMARY)" + l.on + " WHERE " + where + " GROUP BY s." + claimColumn + " LIMIT 65536 FOR UPDATE"
 }
 
-// lock returns nil if the base row does not exist.
-func (l *tableLayout) lock(run runner, where string) (*lockedRow, error) {
+func (l *tableLayout) lock(run runner, where string) (lockedRow, error) {
 	results, err := run(l.lockSQL(where))
 	if err != nil {
-		return nil, err
+		return lockedRow{}, err
 	}
 	return l.readLocked(results[0])
 }
 
-func (l *tableLayout) readLocked(result backend.Result) (row *lockedRow, err error) {
-	number := func(cell []byte) decimal.NullDecimal {
-		n, failed := decimal.NewFromString(string(cell))
-		if cell != nil && failed != nil {
-			err = fmt.Errorf("reading the buckets of %s: %w", l.Table.Quoted, failed)
-		}
-		return decimal.NullDecimal{Decimal: n, Valid: cell != nil}
-	}
+func (l *tableLayout) readLocked(result backend.Result) (lockedRow, error) {
+	row := lockedRow{balances: map[claimID]balance{}}
 	for _, cells := range result.Rows {
-		var balances []balance
-		if row != nil {
-			balances = row.balances
+		held := balance{open: string(cells[1]) == "1", times: cells[len(cells)-len(l.times):]}
+		numbers, err := l.readNumbers(cells[2 : len(cells)-len(l.times)])
+		if err != nil {
+			return row, err
 		}
-		row = &lockedRow{balances: balances}
-		held := balance{claim: claimID(number(cells[0]).Decimal.IntPart()), open: string(cells[1]) == "1"}
-		for i, pair := 0, cells[2:]; len(pair) > 0; i, pair = i+1, pair[2:] {
-			if i < len(l.Counters) {
-				row.base, held.sums = append(row.base, number(pair[0])), append(held.sums, number(pair[1]).Decimal)
-			} else {
-				row.unset, held.times = append(row.unset, string(pair[0]) == "0"), append(held.times, string(pair[1]))
-			}
-		}
+		row.base, numbers = numbers[:len(l.counters)], numbers[len(l.counters):]
+		held.sums, numbers = numbers[:len(l.counters)], numbers[len(l.counters):]
+		row.timesSet, row.others = numbers[:len(l.times)], numbers[len(l.times):]
 		if cells[0] != nil {
-			row.balances = append(row.balances, held)
+			row.balances[claimID(integer(cells[0]))] = held
 		}
 	}
-	return row, err
+	return row, nil
 }
 
-// moveSQL moves all that some claims hold to the base row, in one statement. With leases, it then
-// moves those back to each of the one claim's slots and opens them; without, it closes the slots.
-func (l *tableLayout) moveSQL(where string, balances []balance, leases []decimal.Decimal, slots int) string {
+// moveSQL moves all that some claims hold to the base row, in one statement. It then moves leases
+// back to each of so many slots, and opens them. With no slots, it closes all.
+func (l *tableLayout) moveSQL(where string, balances map[claimID]balance, leases []decimal.Decimal, slots int) string {
 	var base, side []string
-	for i, c := range l.Counters {
-		var lease, moved decimal.Decimal
-		if leases != nil {
-			lease = leases[i]
-		}
-		delta, cases := "s."+sideColumn(deltaPrefix, c), ""
-		for _, held := range balances {
-			amount := held.sums[i].Sub(lease.Mul(decimal.New(int64(slots), 0)))
-			moved, cases = moved.Add(amount), cases+" WHEN "+held.claim.String()+" THEN "+amount.String()
+	ids := slices.Sorted(maps.Keys(balances))
+	for i, c := range l.counters {
+		var moved decimal.Decimal
+		cases := ""
+		for _, id := range ids {
+			amount := balances[id].sums[i].Decimal.Sub(leases[i].Mul(decimal.New(int64(slots), 0)))
+			moved, cases = moved.Add(amount), cases+" WHEN "+id.String()+" THEN "+amount.String()
 		}
 		if !moved.IsZero() {
-			base = append(base, "b."+c.Quoted+"=b."+c.Quoted+plus(moved))
+			base = append(base, addSQL(moved, baseOf(c)))
 		}
-		side = append(side, delta+"="+delta+"-IF(s."+slotColumn+"=0,CASE s."+claimColumn+cases+" END,0)",
-			"s."+sideColumn(roomPrefix, c)+"=IF(s."+slotColumn+"=0,0,"+lease.String()+")")
+		side = append(side, fmt.Sprintf("%s=%[1]s-IF(s.%s=0,CASE s.%s%s END,0)", deltaPrefix.of(c), slotColumn, claimColumn, cases),
+			fmt.Sprintf("%s=IF(s.%s=0,0,%s)", roomPrefix.of(c), slotColumn, leases[i]))
 	}
-	for _, c := range l.times {
-		side = append(side, "s."+sideColumn(timePrefix, c)+"=NULL")
-	}
-	side = append(side, "s."+openColumn+"="+strconv.FormatBool(leases != nil))
-	return "UPDATE " + l.join + " SET " + strings.Join(slices.Concat(base, l.timesSQL(balances), side), ",") + " WHERE " + where +
-		" AND s." + claimColumn + " IN (" + list(balances, ",", func(h balance) string { return h.claim.String() }) + ")"
-}
-
-// timesSQL moves each time column forward to the latest that a bucket holds. It also keeps
-// ON UPDATE CURRENT_TIMESTAMP from taking a fold for a change.
-func (l *tableLayout) timesSQL(balances []balance) []string {
-	var assignments []string
-	for _, c := range l.Table.Columns {
-		name, latest := "b."+c.Quoted, ""
+	// Each time moves forward to the latest that a bucket holds, and ON UPDATE CURRENT_TIMESTAMP must not take a fold for a change.
+	for _, c := range l.table.Columns {
+		latest := ""
 		if i := slices.Index(l.times, c); i >= 0 {
 			for _, held := range balances {
-				latest = max(latest, held.times[i])
+				latest = max(latest, string(held.times[i]))
 			}
+			side = append(side, timePrefix.of(c)+"=NULL")
 		}
 		if latest != "" {
-			literal := "CAST('" + strings.Map(timeCharacter, latest) + "' AS DATETIME(6))"
-			assignments = append(assignments, name+"=IF("+name+">="+literal+","+name+","+literal+")")
+			base = append(base, fmt.Sprintf("%s=IF(%[1]s>=%s,%[1]s,%[2]s)", baseOf(c), "CAST('"+notOfTime.ReplaceAllString(latest, "")+"' AS DATETIME(6))"))
 		} else if c.AutoUpdate {
-			assignments = append(assignments, name+"="+name)
+			base = append(base, baseOf(c)+"="+baseOf(c))
 		}
 	}
-	return assignments
+	side = append(side, "s."+openColumn+"="+strconv.FormatBool(slots > 0))
+	return "UPDATE " + l.join + " SET " + strings.Join(append(base, side...), ",") + " WHERE " + where +
+		" AND s." + claimColumn + " IN (" + list(ids, ",", claimID.String) + ")"
 }
 
-func timeCharacter(r rune) rune {
-	if strings.ContainsRune("0123456789-:. ", r) {
-		return r
-	}
-	return -1
-}
+var notOfTime = regexp.MustCompile(`[^-0-9:. ]`)
 
-// Gather makes one base row exact, within the open transaction of the connection behind run.
-// The row stays locked, and so exact, until that ends. A failure leaves nothing half done.
-func (l *tableLayout) Gather(run runner, where string) error {
+// closeBuckets empties some of a row's buckets into it, within the open transaction of the connection behind run.
+// The row stays locked until that ends. A failure leaves nothing half done.
+func (l *tableLayout) closeBuckets(run runner, where string, wanted func(claimID) bool) error {
 	row, err := l.lock(run, where)
-	if err != nil || row == nil {
-		return err
-	}
-	if balances := slices.DeleteFunc(row.balances, func(h balance) bool { return h.isEmpty() }); len(balances) > 0 {
-		_, err = run(l.moveSQL(where, balances, nil, 0))
+	maps.DeleteFunc(row.balances, func(id claimID, held balance) bool { return !wanted(id) || held.isEmpty() })
+	if err == nil && len(row.balances) > 0 {
+		_, err = run(l.moveSQL(where, row.balances, make([]decimal.Decimal, len(l.counters)), 0))
 	}
 	return err
 }
@@ -157,52 +160,23 @@ func (l *tableLayout) Gather(run runner, where string) error {
 // retire folds a claim's buckets into the base row and deletes them with the claim.
 // It may be run by anyone, at any time, any number of times.
 func (l *tableLayout) retire(conn *backend.Conn, c claim) error {
-	r := newRegistry(l.Table)
-	// Once revoked, a claim without side rows never gets any, and so needs no lock on its base row.
-	results, err := conn.Run(r.revokeSQL(c.id), "SELECT 1 FROM "+l.Side+" WHERE "+claimColumn+"="+c.id.String()+" LIMIT 1")
-	if err != nil {
+	ofClaim, deleteClaim := " WHERE "+claimColumn+"="+c.id.String(), "DELETE FROM "+l.claims+" WHERE claim="+c.id.String()
+	results, err := conn.Run(l.revokeSQL(c.id), "SELECT 1 FROM "+l.side+ofClaim+" LIMIT 1")
+	switch {
+	case err != nil:
+		return err
+	case len(results[1].Rows) == 0: // once revoked, it never gets any side rows, and so needs no lock on its base row
+		_, err = conn.Run(deleteClaim)
+		return err
+	case c.where == "":
+		return fmt.Errorf("the key of claim %s does not fit %s", c.id, l.table.Quoted)
+	}
+	if _, err := conn.Begin(); err != nil {
 		return err
 	}
-	if len(results[1].Rows) == 0 {
-		_, err = conn.Run(r.deleteSQL(c.id))
-		return err
-	}
-	if c.where == "" {
-		return fmt.Errorf("the key of claim %s does not fit %s", c.id, l.Table.Quoted)
-	}
-	results, err = conn.Begin(l.lockSQL(c.where))
-	if err != nil {
-		return err
-	}
-	row, err := l.readLocked(results[0])
-	if err != nil {
+	if err := l.closeBuckets(conn.Run, c.where, func(id claimID) bool { return id == c.id }); err != nil {
 		return err
 	}
 	// Left to itself, the server scans a small table, and waits for other rows' buckets.
-	deleteSlots := "DELETE " + l.Side + " FROM " + l.Side + " FORCE INDEX (claim) WHERE " + claimColumn + "=" + c.id.String()
-	var statements []string
-	if held := row.balance(c.id); held != nil && !held.isEmpty() {
-		statements = append(statements, l.moveSQL(c.where, []balance{*held}, nil, 0))
-	}
-	return conn.Commit(append(statements, deleteSlots, r.deleteSQL(c.id))...)
-}
-
-func (r *lockedRow) balance(id claimID) *balance {
-	if r != nil {
-		if i := slices.IndexFunc(r.balances, func(h balance) bool { return h.claim == id }); i >= 0 {
-			return &r.balances[i]
-		}
-	}
-	return nil
-}
-
-// slotsSQL makes the side rows of a claim, empty and closed.
-func (l *tableLayout) slotsSQL(c claim, slots int) string {
-	numbers := make([]string, slots+1)
-	for i := range numbers {
-		numbers[i] = "SELECT " + strconv.Itoa(i) + " " + slotColumn
-	}
-	return "INSERT INTO " + l.Side + " (" + sideKeyList(l.Table) +
-		"," + claimColumn + "," + slotColumn + ") SELECT " + baseList(l.key()) + "," + c.id.String() + "," + slotColumn +
-		" FROM " + l.Table.Quoted + " b, (" + strings.Join(numbers, " UNION ALL ") + ") s WHERE " + c.where
+	return conn.Commit("DELETE "+l.side+" FROM "+l.side+" FORCE INDEX (claim)"+ofClaim, deleteClaim)
 }

@@ -14,133 +14,101 @@ import (
 	"github.com/hotrow/hotrow/rewrite"
 )
 
-const (
-	// ownerWait lets other instances finish their bucket writes and retire their claims themselves.
-	ownerWait   = 3 * pollEvery
-	settleLimit = timing.LongestBackoff
-)
+// ownerWait lets other instances finish their bucket writes and retire their claims themselves.
+const ownerWait = 3 * pollEvery
 
-// Run is a runner on one of hotrow's connections.
-func (t *bucketTable) Run(statements ...string) ([]backend.Result, error) {
-	return t.pool.Run(statements...)
-}
-
-// claimsOn returns the claims of a view that a key text picks.
-func (t *bucketTable) claimsOn(v *splitView, where string, run runner) ([]claim, error) {
-	l := v.Layout
+// claimsOn returns the claims that a key text picks.
+func (t tableView) claimsOn(where string, run runner) ([]claim, error) {
 	if where == "" {
-		return v.claims, nil
+		return t.claims, nil
 	}
-	if !isCanonicalWhere(l.Table, where) {
-		results, err := run("SELECT " + baseList(l.key()) + " FROM " + l.Table.Quoted + " b WHERE " + where)
-		if err != nil || len(results[0].Rows) == 0 {
+	if l := t.layout; !isCanonicalWhere(l.table, where) {
+		key, err := run.row("SELECT " + list(l.key, ",", baseOf) + " FROM " + l.table.Quoted + " b WHERE " + where)
+		if key == nil {
 			return nil, err
 		}
 		// A key that differs only in case has been changed under its claim, which gathered it.
-		where, _ = rewrite.KeyWhere(l.Table, results[0].Rows[0])
+		where, _ = rewrite.KeyWhere(l.table, key)
 	}
-	return slices.DeleteFunc(slices.Clone(v.claims), func(c claim) bool { return c.where != where && c.where != "" }), nil
+	return filter(t.claims, func(c claim) bool { return c.where == where || c.where == "" }), nil
 }
 
 // stopWrites stops this instance's bucket writes under some claims. Each that came after the gather would miss.
 // The claims are not retired until the caller is done, or soon after.
 func (t *bucketTable) stopWrites(claims []claim) (done func()) {
-	var own []*split
 	t.mu.Lock()
-	for _, c := range claims {
-		if s := t.splits[c.id]; s != nil {
-			s.gathered()
-			s.gatherers++
-			own = append(own, s)
-		}
+	defer t.mu.Unlock()
+	own := filter(t.splits, func(s *split) bool { return s.isIn(claims) })
+	for _, s := range own {
+		s.gathered()
+		s.gatherers.Add(1)
 	}
-	t.mu.Unlock()
-	await(quietWait, func() bool { return !slices.ContainsFunc(own, func(s *split) bool { return !s.isQuiet(false) }) })
+	t.awaitQuiet(func() bool { return !slices.ContainsFunc(own, func(s *split) bool { return s.inFlight > 0 }) })
 	return func() {
-		t.mu.Lock()
-		defer t.mu.Unlock()
 		for _, s := range own {
-			s.gatherers--
+			s.gatherers.Add(-1)
 		}
 	}
 }
 
-// Revoke keeps every claim of a view from ever being opened or refilled. It waits for no base row.
-func (t *bucketTable) Revoke(v *splitView) error { return t.revoke(v, v.claims) }
-
-func (t *bucketTable) revoke(v *splitView, claims []claim) error {
+// revoke keeps claims from ever being opened or refilled. It waits for no base row.
+func (t *bucketTable) revoke(claims []claim) error {
 	var statements []string
 	for _, c := range claims {
 		if !c.revoked {
-			statements = append(statements, newRegistry(v.Layout.Table).revokeSQL(c.id))
+			statements = append(statements, t.registry.revokeSQL(c.id))
 		}
 	}
 	if len(statements) == 0 {
 		return nil
 	}
-	return t.pool.Do(func(conn *backend.Conn) error {
+	return writeTo(t.pool, statements...)
+}
+
+func writeTo(pool *backend.Pool, statements ...string) error {
+	return pool.Do(func(conn *backend.Conn) error {
 		_, err := conn.RunIfWritable(statements...)
 		return err
 	})
 }
 
-// Unsplit makes base rows exact on hotrow's own connections, for as long as the view is borrowed.
+// unsplit makes base rows exact on hotrow's own connections, for as long as the view is borrowed.
 // It cannot succeed for a client that has them locked.
-func (t *bucketTable) Unsplit(v *splitView, where string) error {
-	claims, err := t.claimsOn(v, where, t.Run)
-	if err != nil {
+func (t tableView) unsplit(where string) error {
+	claims, err := t.claimsOn(where, t.pool.Run)
+	if len(claims) == 0 {
 		return err
 	}
 	t.stopWrites(claims)()
-	if err := t.revoke(v, claims); err != nil {
+	if err := t.revoke(claims); err != nil {
 		return err
 	}
 	// A client that has gathered a row and then locked its table keeps the claim from being retired.
-	if open, err := t.anyOpen(v.Layout, claims); err != nil || !open {
+	if open, err := t.layout.hasSlot(t.pool.Run, claimColumn+" IN ("+listIDs(claims)+") AND "+openColumn); !open {
 		return err
 	}
-	stands := func(c claim) bool { return hasClaim(t.views.peek().claims, c.id) }
+	stands := func(c claim) bool { return c.isIn(t.views.peek().claims) }
 	await(ownerWait, func() bool { return !slices.ContainsFunc(claims, stands) })
 	for _, c := range claims {
-		if stands(c) {
-			if err := retrying(settleLimit, mysql.ER_LOCK_DEADLOCK, func() error { return t.retire(v.Layout, c) }); err != nil {
-				return err
-			}
+		if err == nil && stands(c) {
+			err = retrying(func() error { return t.retire(t.layout, c) })
 		}
 	}
-	return nil
+	return err
 }
 
-// anyOpen reports whether any of some revoked claims may still hold part of a total.
-func (t *bucketTable) anyOpen(l *tableLayout, claims []claim) (open bool, err error) {
-	if len(claims) == 0 {
-		return false, nil
-	}
-	ids := list(claims, ",", func(c claim) string { return c.id.String() })
-	err = t.pool.Do(func(conn *backend.Conn) error {
-		results, err := conn.Run("SELECT 1 FROM " + l.Side + " WHERE " + claimColumn + " IN (" + ids + ") AND " + openColumn + " LIMIT 1")
-		open = err != nil || len(results[0].Rows) > 0
-		return err
-	})
-	return open, err
-}
-
-// Gather makes base rows exact within the transaction of the connection behind run.
+// gather makes base rows exact within the transaction of the connection behind run, until that ends.
 // own is one of hotrow's connections. A caller that has one must not borrow another, or the pool could run dry.
-func (t *bucketTable) Gather(v *splitView, where string, run, own runner) error {
-	rows := []string{where}
-	if where == "" {
-		var known bool
-		rows, known = v.RowsSince(time.Now())
-		if !known {
-			return errUnknown
-		}
+func (t tableView) gather(where string, run, own runner) error {
+	rows, known := t.rowsSince(where, time.Now())
+	if !known {
+		return errUnknown
 	}
-	if claims, err := t.claimsOn(v, where, own); err == nil { // this only saves deadlocks
+	if claims, err := t.claimsOn(where, own); err == nil { // this only saves deadlocks
 		defer t.stopWrites(claims)()
 	}
 	for _, row := range rows {
-		if err := v.Layout.Gather(run, row); err != nil {
+		if err := t.layout.closeBuckets(run, row, func(claimID) bool { return true }); err != nil {
 			return err
 		}
 	}
@@ -164,10 +132,8 @@ func Settle(pool *backend.Pool, table *schema.Table) (int, error) {
 	}
 	rows := map[string]bool{}
 	for _, c := range claims {
-		err := retrying(settleLimit, mysql.ER_LOCK_WAIT_TIMEOUT, func() error {
-			return pool.Do(func(conn *backend.Conn) error { return layout.retire(conn, c) })
-		})
-		if err != nil {
+		retire := func(conn *backend.Conn) error { return layout.retire(conn, c) }
+		if err := retrying(func() error { return pool.Do(retire) }, mysql.ER_LOCK_WAIT_TIMEOUT); err != nil {
 			return len(rows), fmt.Errorf("folding the buckets of %s: %w", table.Quoted, err)
 		}
 		rows[c.where] = true
@@ -177,32 +143,31 @@ func Settle(pool *backend.Pool, table *schema.Table) (int, error) {
 
 // allClaims includes those that only the side table shows, as after a restore without the registry.
 func (l *tableLayout) allClaims(conn *backend.Conn) ([]claim, error) {
-	claims, _, err := newRegistry(l.Table).read(conn)
+	claims, _, err := l.readRegistry(conn)
 	if backend.ErrorCode(err) == mysql.ER_NO_SUCH_TABLE {
-		_, err = conn.Run(registrySQL(l.Table.Schema)...)
+		_, err = conn.Run(l.createRegistrySQL()...)
 	}
 	if err != nil {
 		return nil, err
 	}
-	results, err := conn.Run("SELECT " + claimColumn + "," + sideKeyList(l.Table) +
-		" FROM " + l.Side + " WHERE " + slotColumn + "=0")
+	results, err := conn.Run("SELECT " + l.slotKey() + " FROM " + l.side + " WHERE " + slotColumn + "=0")
 	if err != nil {
 		return nil, err
 	}
 	for _, row := range results[0].Rows {
-		if id := claimID(integer(row[0])); !hasClaim(claims, id) {
-			where, _ := rewrite.KeyWhere(l.Table, row[1:])
-			claims = append(claims, claim{id: id, where: where})
+		where, _ := rewrite.KeyWhere(l.table, row[:len(l.key)])
+		if c := (claim{id: claimID(integer(row[len(l.key)])), where: where}); !c.isIn(claims) {
+			claims = append(claims, c)
 		}
 	}
 	return claims, nil
 }
 
-// retrying repeats work that ends in a deadlock or in the given error.
-func retrying(limit time.Duration, code uint16, work func() error) (err error) {
-	await(limit, func() bool {
+// retrying repeats work that ends in a deadlock, or in one of the given errors.
+func retrying(work func() error, codes ...uint16) (err error) {
+	await(timing.LongestBackoff, func() bool {
 		err = work()
-		return backend.ErrorCode(err) != code && backend.ErrorCode(err) != mysql.ER_LOCK_DEADLOCK
+		return backend.ErrorCode(err) != mysql.ER_LOCK_DEADLOCK && !slices.Contains(codes, backend.ErrorCode(err))
 	})
 	return err
 }

@@ -22,8 +22,18 @@ type handler struct {
 	session.Client
 	manager *manager
 
-	// Of the statement in hand.
 	decision session.Decision
+	inHand
+
+	// Of the transaction.
+	committing bool
+	visits     []*rowVisit
+	written    []writtenRow   // whose latest version it may see beside buckets from its snapshot
+	frozen     []reachedTable // for a dump
+}
+
+// inHand is what lasts until the statement in hand ends.
+type inHand struct {
 	tables   *borrowed[[]*bucketTable] // no other is split until it is released
 	reached  []reachedTable
 	change   *rowChange // if it can go to a bucket
@@ -32,32 +42,16 @@ type handler struct {
 	// dumps means that it begins to copy base and side tables as they are, so no row may be split meanwhile.
 	dumps       bool
 	dropsSchema bool // and so tables that it does not name
-
-	// Of the transaction.
-	committing bool
-	visits     []tableVisit
-	written    []writtenRow   // whose latest version it may see beside buckets from its snapshot
-	frozen     []reachedTable // for a dump
 }
 
 // reachedTable is a table with a side table that the statement in hand may use.
 type reachedTable struct {
-	*bucketTable
-	borrowed *borrowed[*splitView]
-	unknown  error // any row may be split
-	indirect bool  // by a view, a trigger, a routine or a cascade
-	presumed bool  // only because hotrow cannot see where the statement leads
+	tableView
+	indirect bool // by a view, a trigger, a routine or a cascade
+	presumed bool // only because hotrow cannot see where the statement leads
 }
 
-func (r reachedTable) view() *splitView { return r.borrowed.Value }
-
-func (r reachedTable) is(rule *session.Rule) bool { return rule.Covers(r.Schema, r.Name) }
-
-type tableVisit struct {
-	table *bucketTable
-	*rowVisit
-	readBack bool // after its bucket write, while others could still change the total
-}
+func (r reachedTable) is(rule *session.Rule) bool { return rule.Covers(r.schema, r.name) }
 
 type writtenRow struct {
 	table *bucketTable
@@ -74,7 +68,7 @@ func (h *handler) Before() (*session.Decision, error) {
 	h.release()
 	h.decision = session.Decision{}
 	h.tables = h.manager.tables.borrow()
-	if len(h.tables.Value) == 0 {
+	if len(h.tables.value) == 0 {
 		return nil, nil
 	}
 	h.dumps = st.Verb == sqltext.Begin && st.Has(sqltext.HasExecutableComment)
@@ -113,22 +107,22 @@ func (h *handler) findTables() (err error) {
 			return err
 		}
 	}
-	for _, t := range h.tables.Value {
-		r := reachedTable{bucketTable: t}
-		named := r.is(h.Statement.Rule) || h.dumps
+	for _, t := range h.tables.value {
+		var r reachedTable
+		named := h.Statement.Rule.Covers(t.schema, t.name) || h.dumps
 		if reach != nil {
-			route := reach.To(t.Schema, t.Name)
-			named, r.indirect = named || route.Named > 0, route.Writes || slices.ContainsFunc(t.CounterNames(), route.ReadsColumn)
+			route := reach.To(t.schema, t.name)
+			named, r.indirect = named || route.Named > 0, route.Writes || slices.ContainsFunc(t.counterNames(), route.ReadsColumn)
 			r.presumed = !named && !r.indirect && (reach.Unseen || reach.Anything)
 			r.indirect = r.indirect || reach.Unseen || reach.Anything
 		}
 		if !named && !r.indirect || slices.ContainsFunc(h.frozen, func(frozen reachedTable) bool { return frozen.bucketTable == t }) {
 			continue
 		}
-		r.borrowed, r.unknown = t.Borrow(h.Statement.Verb != sqltext.Select)
+		r.tableView = t.borrow(h.Statement.Verb != sqltext.Select)
 		whole, err := h.isSurelyWhole(r, reach)
 		if whole || err != nil {
-			r.borrowed.Release()
+			r.loan.release()
 		} else {
 			h.reached = append(h.reached, r)
 		}
@@ -145,60 +139,63 @@ func (h *handler) isSurelyWhole(t reachedTable, reach *catalog.Reach) (bool, err
 		return false, nil
 	}
 	// A write must not begin the transaction's snapshot, and a read needs to know what that shows.
-	inTransaction := !h.Transaction.Autocommits()
-	found, err := h.Query(t.ProbeSQL(inTransaction && (h.Statement.Verb != sqltext.Select || reach.Locks)))
+	inTransaction, lock := !h.Transaction.Autocommits(), ""
+	if inTransaction && (h.Statement.Verb != sqltext.Select || reach.Locks) {
+		lock = " LOCK IN SHARE MODE"
+	}
+	found, err := h.Query(t.registry.probeSQL(h.manager.id, lock))
 	h.Transaction.Touched = h.Transaction.Touched || inTransaction
 	if err == nil {
 		return len(found.Rows) == 0, nil
 	}
-	return backend.ErrorCode(err) == mysql.ER_NO_SUCH_TABLE || t.presumed && !t.view().Split(""), session.UnlessRefused(err)
+	return backend.ErrorCode(err) == mysql.ER_NO_SUCH_TABLE || t.presumed && !t.isSplit(""), session.UnlessRefused(err)
 }
 
 // visitRow notes an update that could go to a bucket.
 func (h *handler) visitRow() {
 	st, t := h.Statement, h.ruled()
-	if !h.Merges() || t == nil || t.view().Layout == nil {
+	if !h.Merges() || t == nil || t.layout == nil {
 		return
 	}
-	change, reason := changeOf(st.Update)
-	if reason != "" || !t.view().Layout.Fits(st.Update.Table(), change) {
+	change, reason := t.layout.changeOf(st.Update)
+	if change == nil {
 		if !h.Transaction.Autocommits() && st.Rule.Rule.Buckets > 0 {
-			h.decision.Reason = cmp.Or(reason, session.ReasonUnavailable)
+			h.decision.Reason = reason
 		}
 		return
 	}
-	known := slices.IndexFunc(h.visits, func(v tableVisit) bool { return v.table == t.bucketTable && v.Where == change.Where })
+	known := slices.IndexFunc(h.visits, func(v *rowVisit) bool { return v.bucketTable == t.bucketTable && v.where == change.where })
 	if known < 0 && len(h.visits) < maxVisits {
-		known, h.visits = len(h.visits), append(h.visits, tableVisit{table: t.bucketTable, rowVisit: t.Visit(change)})
+		known, h.visits = len(h.visits), append(h.visits, t.visit(change))
 	}
 	if known >= 0 {
-		h.change, h.visit = change, h.visits[known].rowVisit
+		h.change, h.visit = change, h.visits[known]
 	}
 }
 
 func (h *handler) release() {
 	if h.tables != nil {
-		h.tables.Release()
+		h.tables.release()
 	}
 	for _, r := range h.reached {
-		r.borrowed.Release()
+		r.loan.release()
 	}
-	h.tables, h.reached, h.change, h.visit, h.reloaded, h.dumps, h.dropsSchema = nil, h.reached[:0], nil, nil, false, false, false
+	h.inHand = inHand{reached: h.reached[:0]}
 }
 
 func (h *handler) Ended(errorCode uint16) {
 	st := h.Statement
 	for _, r := range h.reached {
 		if errorCode == mysql.ER_CHECKREAD {
-			r.Pause(reasonSnapshot, "under innodb_snapshot_isolation, a fold looks like a change of the row")
+			r.pause(reasonSnapshot, "under innodb_snapshot_isolation, a fold looks like a change of the row")
 		}
-		if st.Verb == sqltext.Define || redefines(st) && st.Verb != sqltext.Lock && r.view().Split("") {
-			r.Redefined()
+		if st.Verb == sqltext.Define || redefines(st) && st.Verb != sqltext.Lock && r.isSplit("") {
+			r.redefined()
 		}
 	}
 	if h.dropsSchema {
-		for _, table := range h.tables.Value {
-			table.Redefined()
+		for _, table := range h.tables.value {
+			table.redefined()
 		}
 	}
 	if h.dumps {
@@ -209,12 +206,13 @@ func (h *handler) Ended(errorCode uint16) {
 
 func (h *handler) TransactionEnded() {
 	for _, v := range h.visits {
-		v.End(h.committing)
+		v.end(h.committing)
 	}
 	for _, r := range h.frozen {
-		r.borrowed.Release()
+		r.loan.release()
 	}
-	h.committing, h.visits, h.written, h.frozen = false, h.visits[:0], nil, nil
+	h.committing, h.visits = false, h.visits[:0]
+	h.written, h.frozen = nil, nil
 }
 
 func (h *handler) Close() {

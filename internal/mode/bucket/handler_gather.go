@@ -2,7 +2,6 @@ package bucket
 
 import (
 	"errors"
-	"slices"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
@@ -29,6 +28,9 @@ type need struct {
 	commits bool   // it may give up the transaction's locks before it is done
 }
 
+// needsAll is the need of a statement that may do anything.
+var needsAll = need{reads: true, commits: true}
+
 // bucketError tells a client why hotrow's own work on its behalf failed.
 func bucketError(err error) error {
 	switch {
@@ -45,20 +47,19 @@ func bucketError(err error) error {
 
 // gather makes the base rows that a statement needs exact, until the statement has ended.
 func (h *handler) gather(t reachedTable, n need) error {
-	transaction, view := &h.Transaction, t.view()
 	if t.unknown != nil {
 		return bucketError(t.unknown)
 	}
-	hasSnapshot := !transaction.SnapshotAt.IsZero()
+	hasSnapshot := !h.Transaction.SnapshotAt.IsZero()
 	mustShow := n.reads && hasSnapshot
 	// A transaction sees the latest version of a row that it has written, and so may after a gather.
 	n.plain = n.plain && len(h.written) == 0 && len(h.inBuckets(t, n.where)) == 0
 	h.noteWritten(t, n.where)
-	if !view.Split(n.where) && !mustShow {
+	if !t.isSplit(n.where) && !mustShow {
 		return nil
 	}
 	// hotrow's own connection would wait for the client's locks, unseen by InnoDB.
-	if transaction.Locks || hasSnapshot {
+	if h.Transaction.Locks || hasSnapshot {
 		has, err := h.accessTo(t)
 		if has == granted {
 			err = h.gatherInTransaction(t, n, mustShow)
@@ -72,13 +73,13 @@ func (h *handler) gather(t reachedTable, n need) error {
 	folded := make(chan struct{})
 	go func() {
 		defer close(folded)
-		err = safely.Call(func() error { return t.Unsplit(view, n.where) })
+		err = safely.Call(func() error { return t.unsplit(n.where) })
 	}()
 	if err := h.Wait(folded); err != nil {
 		return err
 	}
 	if errors.Is(err, backend.ErrReadOnly) {
-		if err := h.ReadOnlyError(view.Layout.Table, append(t.CounterNames(), view.Layout.Table.Columns[0].Name)[0]); err != nil {
+		if err := h.ReadOnlyError(t.layout.table, append(t.counterNames(), t.layout.table.Columns[0].Name)[0]); err != nil {
 			return err
 		}
 	}
@@ -91,32 +92,28 @@ func (h *handler) gather(t reachedTable, n need) error {
 }
 
 func (h *handler) gatherInTransaction(t reachedTable, n need, mustShow bool) error {
-	view := t.view()
 	h.Transaction.Touched, h.Transaction.Locks = true, true
 	if mustShow && n.plain { // a gather brings the row up to date, unlike the rest of the snapshot
-		if err := h.checkSnapshot(t, n.where, view.Layout.Unchanged); err != nil {
+		if err := h.checkSnapshot(t, n.where, t.layout.isUnchanged); err != nil {
 			return err
 		}
 	}
-	if err := t.Gather(view, n.where, h.runHidden, t.Run); errors.Is(err, errUnknown) {
+	err := t.gather(n.where, h.runHidden, t.pool.Run)
+	if errors.Is(err, errUnknown) {
 		return bucketError(err)
-	} else if err != nil {
+	}
+	if err == nil && n.commits {
+		err = bucketError(t.revoke(t.claims))
+	}
+	if err != nil || !mustShow {
 		return err
 	}
-	if n.commits {
-		if err := t.Revoke(view); err != nil {
-			return bucketError(err)
-		}
-	}
-	if !mustShow {
-		return nil
-	}
-	return h.checkSnapshot(t, n.where, view.Layout.Shows)
+	return h.checkSnapshot(t, n.where, t.layout.shows)
 }
 
 // checkSnapshot restarts the transaction unless a test holds for each row that its snapshot may show as split.
 func (h *handler) checkSnapshot(t reachedTable, where string, test func(runner, string) (bool, error)) error {
-	rows, known := h.rowsInSnapshot(t, where)
+	rows, known := t.rowsSince(where, h.since())
 	for _, row := range rows {
 		shows, err := test(h.runHidden, row)
 		if err != nil {
@@ -130,17 +127,9 @@ func (h *handler) checkSnapshot(t reachedTable, where string, test func(runner, 
 	return nil
 }
 
-// rowsInSnapshot lists the rows under a key text that the snapshot may show as split, if it can.
-func (h *handler) rowsInSnapshot(t reachedTable, where string) ([]string, bool) {
-	if where != "" {
-		return []string{where}, true
-	}
-	return t.view().RowsSince(h.since())
-}
-
 // restartForSnapshot fails the transaction, and sees to it that the next try meets no split row.
 func (h *handler) restartForSnapshot(t reachedTable) error {
-	t.Pause(reasonSnapshot, "a statement that hotrow cannot rewrite read the table late in a transaction")
+	t.pause(reasonSnapshot, "a statement that hotrow cannot rewrite read the table late in a transaction")
 	return h.Restart(errSplitSnapshot)
 }
 
@@ -149,37 +138,34 @@ func (h *handler) totalsSQL(t reachedTable, columns []*schema.Column, where stri
 	if has, err := h.accessTo(t); has != granted {
 		return "", err
 	}
-	layout := t.view().Layout
-	if stale, err := h.isStale(layout); stale && !h.reloaded {
+	// DDL that did not come through this instance fails this, and the derived table would hide it or trip over it.
+	table := t.layout.table
+	visible := filter(table.Columns, func(c *schema.Column) bool { return !c.Invisible })
+	_, err := h.Describe("SELECT " + schema.QuotedList(visible) + " FROM " + table.Quoted + " UNION ALL SELECT * FROM " + table.Quoted)
+	stale := backend.ErrorCode(err) == mysql.ER_BAD_FIELD_ERROR || backend.ErrorCode(err) == mysql.ER_WRONG_NUMBER_OF_COLUMNS_IN_SELECT
+	if stale && !h.reloaded {
 		return "", errStaleLayout
-	} else if stale || err != nil {
+	}
+	if err := session.UnlessRefused(err); stale || err != nil {
 		return "", err
 	}
-	var pins []lockedTotals
-	for _, written := range slices.Clone(h.written) {
-		if written.table != t.bucketTable {
-			continue
-		}
-		rows, known := h.rowsInSnapshot(t, written.where)
+	current := pins{}
+	for _, written := range filter(h.written, func(w writtenRow) bool { return w.table == t.bucketTable }) {
+		rows, known := t.rowsSince(written.where, h.since())
 		if !known {
 			return "", h.restartForSnapshot(t)
 		}
 		for _, row := range rows {
-			pin, err := layout.LockTotals(h.runHidden, row)
+			totals, err := t.layout.lockTotals(h.runHidden, row)
 			if err != nil && backend.ErrorCode(err) != errReadOnlyTransaction { // whose write was refused
 				return "", err
 			}
-			pins = append(pins, pin)
+			if totals != nil {
+				current[row] = totals
+			}
 		}
 	}
-	return layout.TotalsSQL(columns, where, pins), nil
-}
-
-// isStale notices DDL that did not come through this instance, which the derived table would hide or trip over.
-func (h *handler) isStale(layout *tableLayout) (bool, error) {
-	_, err := h.Describe(layout.ColumnsProbeSQL())
-	code := backend.ErrorCode(err)
-	return code == mysql.ER_BAD_FIELD_ERROR || code == mysql.ER_WRONG_NUMBER_OF_COLUMNS_IN_SELECT, session.UnlessRefused(err)
+	return t.layout.totalsSQL(columns, where, current), nil
 }
 
 // What accessTo finds.
@@ -191,15 +177,16 @@ const (
 
 // accessTo says whether the client can read a table together with its side table.
 func (h *handler) accessTo(t reachedTable) (rewrite.Reason, error) {
-	layout := t.view().Layout
-	return h.Remember(layout.ProbeSQL(), func() (rewrite.Reason, error) {
-		if _, err := h.Describe(layout.ProbeSQL()); err != nil {
-			if session.IsDenied(err) {
-				h.reportDenied(t)
-			}
-			return denied, session.UnlessRefused(err)
+	probe := "SELECT * FROM " + t.layout.side + " LIMIT 0" // it reads no row, and so starts no snapshot
+	return h.Remember(probe, func() (rewrite.Reason, error) {
+		var temporary bool
+		_, err := h.Describe(probe)
+		if err == nil {
+			temporary, err = h.IsTemporary(t.layout.table.Quoted)
+		} else if session.IsDenied(err) {
+			t.reportDenied()
 		}
-		switch temporary, err := h.IsTemporary(layout.Table.Quoted); {
+		switch {
 		case temporary:
 			return shadowed, nil
 		case err != nil:
@@ -210,9 +197,12 @@ func (h *handler) accessTo(t reachedTable) (rewrite.Reason, error) {
 	})
 }
 
-// runHidden is a bucket.Runner on the client's connection.
-func (h *handler) runHidden(statements ...string) ([]backend.Result, error) {
-	var results []backend.Result
+func (t tableView) reportDenied() {
+	t.pause(reasonGrants, "a client lacks SELECT and UPDATE on "+t.layout.side+"; grant them to every account that uses the table")
+}
+
+// runHidden is a runner on the client's connection.
+func (h *handler) runHidden(statements ...string) (results []backend.Result, err error) {
 	for _, sql := range statements {
 		result, err := h.Query(sql)
 		if err != nil {

@@ -1,7 +1,6 @@
 package bucket
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 
@@ -18,10 +17,10 @@ func (h *handler) BeforeForward() (*session.Decision, error) {
 		return nil, nil
 	}
 	if h.visit != nil && !h.Transaction.Autocommits() && st.Rule.Rule.Buckets > 0 {
-		h.decision.Reason = h.visit.Obstacle()
+		h.decision.Reason = h.visit.obstacle()
 	}
 	for _, t := range h.reached {
-		if t.unknown == nil && !t.view().SplitSince("", h.since()) {
+		if t.unknown == nil && !t.splitSince("", h.since()) {
 			continue
 		}
 		if h.change != nil && t.is(st.Rule) {
@@ -29,7 +28,7 @@ func (h *handler) BeforeForward() (*session.Decision, error) {
 		}
 		err := h.meetSplitRows(t)
 		if errors.Is(err, errStaleLayout) { // start over with the definition as it is now
-			t.Redefined()
+			t.redefined()
 			_, err = h.Before()
 			if err == nil {
 				h.reloaded = true
@@ -43,19 +42,9 @@ func (h *handler) BeforeForward() (*session.Decision, error) {
 	return &h.decision, nil
 }
 
-func (h *handler) updateRow(t reachedTable) error {
-	where := h.change.Where
-	if t.view().Split(where) {
-		if done, err := h.updateSplitRow(t); done || err != nil {
-			return err
-		}
-	}
-	return h.gather(t, need{where: where})
-}
-
 // meetSplitRows prepares for a statement that cannot go to a bucket.
 func (h *handler) meetSplitRows(t reachedTable) error {
-	st, layout := h.Statement, t.view().Layout
+	st, layout := h.Statement, t.layout
 	reach, err := h.Reach()
 	addsOnly := st.Verb == sqltext.Insert && st.WholeText && err == nil && reach.OnlyAdds()
 	switch {
@@ -66,13 +55,13 @@ func (h *handler) meetSplitRows(t reachedTable) error {
 	case layout == nil:
 		return bucketError(t.unknown)
 	case reach.Anything || h.dumps || !st.WholeText:
-		return h.gatherAgain(t, need{reads: true, commits: true})
+		return h.gatherAgain(t, needsAll)
 	case t.indirect:
 		n := h.needOf(reach, "", false)
 		n.reads = n.reads && !t.presumed // or traffic that has nothing to do with the table would be restarted
 		return h.gatherAgain(t, n)
-	case st.Verb == sqltext.Update && len(reach.Uses) == 1 && !reach.Loose && !reach.Broken && !reach.Several && layout.Ignores(&reach.Scan):
-		where := h.Row(layout.Table)
+	case st.Verb == sqltext.Update && len(reach.Uses) == 1 && !reach.Loose && !reach.Broken && !reach.Several && layout.ignores(&reach.Scan):
+		where := h.Row(layout.table)
 		h.touchAgain(t, where)
 		h.noteWritten(t, where)
 		return nil
@@ -81,19 +70,23 @@ func (h *handler) meetSplitRows(t reachedTable) error {
 		return err
 	}
 	if st.Guessed || !st.ParsedUnder.AreUnderstood() {
-		return h.gatherAgain(t, need{reads: true, commits: true})
+		return h.gatherAgain(t, needsAll)
 	}
 	return h.meetByName(t, reach)
 }
 
 func (h *handler) meetByName(t reachedTable, reach *catalog.Reach) error {
-	st, layout := h.Statement, t.view().Layout
-	references := rewrite.FindReferences(h.Settings.FoldCase, h.text(), st.ParsedUnder.Syntax, st.ParsedUnder.Schema, layout.Table)
-	where := h.Row(layout.Table)
+	st, layout := h.Statement, t.layout
+	text := h.decision.Rewritten // for another table
+	if text == nil {
+		text = st.Text()
+	}
+	references := rewrite.FindReferences(h.Settings.FoldCase, text, st.ParsedUnder.Syntax, st.ParsedUnder.Schema, layout.table)
+	where := h.Row(layout.table)
 	switch {
-	case !references.Found, t.unknown == nil && !t.view().SplitSince(where, h.since()):
+	case !references.Found, t.unknown == nil && !t.splitSince(where, h.since()):
 		return nil
-	case !references.Uses(layout.Counters...):
+	case !references.Uses(layout.counters...):
 		if st.Has(sqltext.LocksForUpdate) {
 			h.touchAgain(t, where)
 		}
@@ -113,7 +106,7 @@ func (h *handler) meetByName(t reachedTable, reach *catalog.Reach) error {
 func (h *handler) needOf(reach *catalog.Reach, where string, locks bool) need {
 	switch st, writes := h.Statement, reach.Events != 0; {
 	case st.Several || st.Verb == sqltext.Opaque || st.Verb == sqltext.Configure:
-		return need{reads: true, commits: true}
+		return needsAll
 	case st.Verb == sqltext.Define || st.Verb == sqltext.Lock:
 		return need{commits: true}
 	default: // FOR UPDATE does not reach subqueries
@@ -122,21 +115,17 @@ func (h *handler) needOf(reach *catalog.Reach, where string, locks bool) need {
 }
 
 // inBuckets returns the transaction's bucket writes that a key text may pick.
-func (h *handler) inBuckets(t reachedTable, where string) (found []*tableVisit) {
-	visits := h.visits
-	for i, v := range visits {
-		if v.table == t.bucketTable && v.InBucket() && (cmp.Or(where, v.Where) == v.Where || !isCanonicalWhere(t.view().Layout.Table, where)) {
-			found = append(found, &visits[i])
-		}
-	}
-	return found
+func (h *handler) inBuckets(t reachedTable, where string) []*rowVisit {
+	return filter(h.visits, func(v *rowVisit) bool {
+		return v.bucketTable == t.bucketTable && v.split != nil && t.mayName(where, v.where)
+	})
 }
 
 // touchAgain stops splitting the rows that the transaction has in buckets and now wants for itself.
 // It reports whether the transaction has read one of them back.
 func (h *handler) touchAgain(t reachedTable, where string) (readBack bool) {
 	for _, v := range h.inBuckets(t, where) {
-		v.TouchedAgain()
+		v.touchedAgain()
 		readBack = readBack || v.readBack
 	}
 	return readBack
@@ -152,7 +141,7 @@ func (h *handler) gatherAgain(t reachedTable, n need) error {
 
 // noteWritten remembers a row that a read must pin.
 func (h *handler) noteWritten(t reachedTable, where string) {
-	if h.Transaction.SnapshotAt.IsZero() || !t.view().SplitSince(where, h.Transaction.SnapshotAt) {
+	if h.Transaction.SnapshotAt.IsZero() || !t.splitSince(where, h.Transaction.SnapshotAt) {
 		return
 	}
 	if len(h.written) >= maxVisits {
@@ -161,12 +150,4 @@ func (h *handler) noteWritten(t reachedTable, where string) {
 	if row := (writtenRow{t.bucketTable, where}); !slices.Contains(h.written, row) {
 		h.written = append(h.written, row)
 	}
-}
-
-// text is the SQL with what has been rewritten for other tables.
-func (h *handler) text() []byte {
-	if h.decision.Rewritten != nil {
-		return h.decision.Rewritten
-	}
-	return h.Statement.Text()
 }

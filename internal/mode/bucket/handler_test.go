@@ -1,6 +1,7 @@
 package bucket
 
 import (
+	"context"
 	"log/slog"
 	"testing"
 	"time"
@@ -18,18 +19,16 @@ const sell = "UPDATE sku SET stock = stock - 1 WHERE id = 1 AND stock >= 1"
 func splitRow(stock int64) (*fake.Conn, *split) {
 	rule := fake.SKU(func(r *rules.Rule) { r.Buckets = 2 })
 	pool := backend.NewPool(rules.Backend{}, nil, 1)
-	m := &manager{shared: pool, log: slog.New(slog.DiscardHandler)}
-	t := newTable(m, tableName{"shop", "sku"}, rule.Rule)
+	name := tableName{"shop", "sku"}
+	m := &manager{shared: pool, log: slog.New(slog.DiscardHandler), ctx: context.Background(), rules: ruleSet{name: rule.Rule}}
+	t := newTable(m, name)
 	m.tables.publish([]*bucketTable{t})
-	layout := &tableLayout{Table: rule.Table(), Side: "side", types: map[string]string{"key:id": "int", "delta:stock": "decimal"}}
-	layout.findColumns()
-	s := &split{
-		claim: claim{id: 9, where: "`id`=1"}, table: t, layout: layout, row: &trackedRow{}, capacity: []decimal.Decimal{decimal.NewFromInt(10_000)},
-		slots: []slot{{rooms: make([]room, 1)}, {rooms: make([]room, 1)}}, accounts: []account{{wanted: firstLease, smallest: decimal.NewFromInt(1)}},
-	}
-	s.row.split, t.rows[s.where], t.splits[s.id] = s, s.row, s
-	s.renew(&lockedRow{base: []decimal.NullDecimal{decimal.NewNullDecimal(decimal.NewFromInt(stock))}}, &balance{sums: make([]decimal.Decimal, 1)})
-	t.views.publish(&splitView{Layout: layout, claims: []claim{s.claim}})
+	layout := newLayout(rule.Table(), columnTypes{"key:id": "int", "delta:stock": "decimal"})
+	s := t.newSplit(&trackedRow{}, &rowChange{layout: layout, additions: []addition{{column: layout.counters[0], delta: decimal.NewFromInt(-1)}}})
+	s.where = "`id`=1"
+	t.rows[s.where] = s.row
+	s.renew([]decimal.NullDecimal{decimal.NewNullDecimal(decimal.NewFromInt(stock))})
+	t.views.publish(&splitView{layout: layout, claims: []claim{s.claim}})
 	until := time.Now().Add(time.Hour)
 	t.trustedUntil.Store(&until)
 	return fake.Connect(m, rule), s
@@ -67,7 +66,7 @@ func TestWhatAStatementDoesAboutASplitRow(t *testing.T) {
 func TestAnUpdateThatNoPartCanServeGathers(t *testing.T) {
 	conn, s := splitRow(1000)
 	conn.Replies = func(string) (backend.Result, error) { return backend.Result{}, nil }
-	if got := conn.Run("BEGIN", sell); got != "forwarded" || !conn.Did(inBucket) || !conn.Did(inBase) || !conn.Did(gathers) || s.open {
+	if got := conn.Run("BEGIN", sell); got != "forwarded" || !conn.Did(inBucket) || !conn.Did(inBase) || !conn.Did(gathers) || s.isOpen() {
 		t.Errorf("%s after %q", got, conn.Events)
 	}
 }
@@ -75,7 +74,7 @@ func TestAnUpdateThatNoPartCanServeGathers(t *testing.T) {
 func TestWritingWhatWasReadBackRestarts(t *testing.T) {
 	conn, s := splitRow(1000)
 	got := conn.Run("BEGIN", sell, "SELECT stock FROM sku WHERE id = 1", "UPDATE sku SET stock = 999 WHERE id = 1")
-	pause, _ := s.row.pause.Paused()
+	pause, _ := s.row.paused.Paused()
 	if got != "error 1213" || !conn.Did("ROLLBACK") || pause != reasonTouchedAgain {
 		t.Errorf("%s after %q, and the pause is %q", got, conn.Events, pause)
 	}
@@ -85,15 +84,16 @@ func TestOverlappingTransactionsGetDifferentBuckets(t *testing.T) {
 	first, s := splitRow(1000)
 	first.Run("BEGIN", sell)
 	fake.Connect(s.table.manager, first.Statement.Rule).Run("BEGIN", sell)
-	if first.Run("COMMIT"); s.slots[0].users+s.slots[1].users != 1 || !s.slots[0].rooms[0].least.Equal(s.slots[1].rooms[0].least) {
-		t.Errorf("the slots are %+v", s.slots)
+	first.Run("COMMIT")
+	if rooms := s.accounts[0].rooms; s.users[0]+s.users[1] != 1 || !rooms[0].least.Equal(rooms[1].least) {
+		t.Errorf("the slots have %v users and the rooms %+v", s.users, rooms)
 	}
 }
 
 func TestLeasesLeaveHalfInTheBaseRow(t *testing.T) {
 	for stock, want := range map[int64]string{1000: "64", 100: "25", 8: "2", 7: "", -5: "", 600_000: ""} {
 		got := ""
-		if _, s := splitRow(stock); s.open {
+		if _, s := splitRow(stock); s.isOpen() {
 			got = s.accounts[0].lease.String()
 		}
 		if got != want {
@@ -106,7 +106,7 @@ func TestAnOldSnapshotStillShowsARowAsSplit(t *testing.T) {
 	_, s := splitRow(1000)
 	before := time.Now().Add(-time.Second)
 	folded := s.table.views.peek().next(s.layout, nil, false)
-	if !folded.SplitSince(s.where, before) || folded.SplitSince("`id`=2", before) || folded.SplitSince(s.where, time.Now().Add(time.Second)) {
+	if !folded.splitSince(s.where, before) || folded.splitSince("`id`=2", before) || folded.splitSince(s.where, time.Now().Add(time.Second)) {
 		t.Errorf("the view is %+v", folded)
 	}
 }

@@ -2,6 +2,7 @@ package bucket
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"time"
@@ -12,7 +13,6 @@ import (
 	"github.com/hotrow/hotrow/internal/config/rules"
 	"github.com/hotrow/hotrow/internal/server/backend"
 	"github.com/hotrow/hotrow/internal/server/schema"
-	"github.com/hotrow/hotrow/rewrite"
 )
 
 const (
@@ -22,7 +22,7 @@ const (
 	idleFactor    = 3 // slows both while no row is split
 )
 
-// keeper is the goroutine that keeps a Table in step with the registry.
+// keeper is the goroutine that keeps a table in step with the registry.
 type keeper struct {
 	*bucketTable
 	definition *schema.Table
@@ -37,23 +37,24 @@ type keeper struct {
 	foundAt  time.Time // the side table
 	joinedAt time.Time
 	beatAt   time.Time // as the last heartbeat that succeeded began
-	reported string
 }
 
 func (t *bucketTable) keep() {
 	k := keeper{bucketTable: t, self: peer{id: t.manager.id}}
+	var reported error
 	for pause := time.Duration(0); sleep(t.manager.ctx, pause, t.wake); {
 		redefinitions := t.redefinitions.Load()
-		if redefinitions != t.followed.Load() {
+		if redefinitions != t.followed.Load() || *t.failure.Load() != nil {
 			k.loadedAt = time.Time{}
 		}
-		err := t.manager.registry.In(t.Schema).Do(k.step)
+		err := t.manager.heartbeats.In(t.schema).Do(k.step)
 		t.followed.Store(redefinitions)
-		k.report(errors.Join(err, k.obstacle))
-		t.failure.Store(&err)
-		if err != nil {
-			k.loadedAt = time.Time{}
+		problem := errors.Join(err, k.obstacle)
+		if problem != nil && problem.Error() != fmt.Sprint(reported) {
+			t.log.Error("rows of this table cannot be split", "error", problem)
 		}
+		reported = problem
+		t.failure.Store(&err)
 		switch waiting := t.sweep(); {
 		case waiting && err == nil:
 			pause = pollUnsettled
@@ -69,7 +70,7 @@ func (t *bucketTable) keep() {
 // leave spares the other instances a wait until this one counts as dead.
 func (k *keeper) leave() {
 	if k.layout != nil && !k.beatAt.IsZero() {
-		_ = k.manager.registry.In(k.Schema).Do(func(conn *backend.Conn) error { return newRegistry(k.definition).leave(conn, k.self.id) })
+		_ = writeTo(k.manager.heartbeats.In(k.schema), k.registry.leaveSQL(k.self.id))
 	}
 }
 
@@ -80,20 +81,9 @@ func (k *keeper) paced(period time.Duration) time.Duration {
 	return period
 }
 
-func (k *keeper) report(err error) {
-	message := ""
-	if err != nil {
-		message = err.Error()
-	}
-	if message != k.reported && err != nil {
-		k.log.Error("rows of this table cannot be split", "error", err)
-	}
-	k.reported = message
-}
-
 func (k *keeper) step(conn *backend.Conn) error {
 	started := time.Now()
-	if started.Sub(k.loadedAt) > k.paced(reloadEvery) || k.layout != nil && k.Rule() != k.provided {
+	if started.Sub(k.loadedAt) > k.paced(reloadEvery) || k.layout != nil && k.rule.Load() != k.provided {
 		// A table that is locked for a while must not stop the heartbeat.
 		if err := k.load(conn); err != nil && (k.layout == nil || !isLocked(err)) {
 			return err
@@ -101,127 +91,96 @@ func (k *keeper) step(conn *backend.Conn) error {
 	}
 	if k.layout == nil {
 		k.summary = registrySummary{}
-		k.publish(nil, started)
-		k.followRegistry(nil, nil, false)
+		k.publish(nil, nil, started)
 		return nil
 	}
 	err := k.beat(conn, k.self.acknowledged)
-	if errors.Is(err, backend.ErrReadOnly) { // so nobody can split or fold a row, and what is read stays true
-		claims, _, err := newRegistry(k.definition).read(conn)
-		if err == nil {
-			k.publish(claims, started)
-			k.followRegistry(claims, nil, false)
-		}
-		return err
-	}
-	if err != nil {
+	readOnly := errors.Is(err, backend.ErrReadOnly)
+	if err != nil && !readOnly {
 		// Reads of totals need nothing more. The claims stay, since the view may still be trusted.
-		if view := k.views.peek(); view.Layout != k.layout {
+		if view := k.views.peek(); view.layout != k.layout {
 			k.views.publish(view.next(k.layout, view.claims, true))
 		}
 		return err
 	}
-	return k.exchange(conn)
+	claims, peers, err := k.layout.readRegistry(conn)
+	switch {
+	case err != nil:
+		return err
+	case readOnly: // so nobody can split or fold a row, and what is read stays true
+		k.publish(claims, nil, started)
+		return nil
+	default:
+		return k.acknowledge(conn, claims, peers)
+	}
 }
 
-func (k *keeper) exchange(conn *backend.Conn) error {
-	claims, peers, err := newRegistry(k.definition).read(conn)
-	if err != nil {
-		return err
-	}
+func (k *keeper) acknowledge(conn *backend.Conn, claims []claim, peers []peer) error {
 	// The owner of a new claim may have seen a later definition.
-	if slices.ContainsFunc(claims, func(c claim) bool { return !hasClaim(k.loadedFor, c.id) }) {
-		err = k.load(conn)
+	if slices.ContainsFunc(claims, func(c claim) bool { return !c.isIn(k.loadedFor) }) {
+		err := k.load(conn)
 		if err == nil && k.layout != nil {
 			k.loadedFor = claims
 		} else if !isLocked(err) {
 			return err
 		}
 	}
-	k.summary = registrySummary{claims: len(claims) > 0}
-	for _, p := range peers {
-		if p.id != k.self.id {
-			k.summary.peers, k.summary.willingPeers = true, k.summary.willingPeers || p.willing
-		}
-	}
-	k.publish(claims, k.beatAt)
-	var acknowledged []string
-	for _, c := range claims {
-		if hasClaim(k.loadedFor, c.id) && k.views.always(func(v *splitView) bool { return hasClaim(v.claims, c.id) }) && k.manager.allKnow(k.bucketTable) {
-			acknowledged = append(acknowledged, c.id.String())
-		}
-	}
-	k.followRegistry(claims, peers, k.obstacle == nil && k.self.willing && time.Since(k.joinedAt) > joinGrace && time.Since(k.foundAt) > foundGrace)
-	return k.beat(conn, acknowledged)
+	others := filter(peers, func(p peer) bool { return p.id != k.self.id })
+	k.summary = registrySummary{len(claims) > 0, len(others) > 0, slices.ContainsFunc(others, func(p peer) bool { return p.willing })}
+	k.publish(claims, peers, k.beatAt)
+	return k.beat(conn, listIDs(filter(claims, func(c claim) bool {
+		return c.isIn(k.loadedFor) && k.views.always(func(v *splitView) bool { return c.isIn(v.claims) }) && k.manager.allKnow(k.bucketTable)
+	})))
 }
 
 // load reads the definitions, and makes the side table if the rule wants one.
 func (k *keeper) load(conn *backend.Conn) error {
 	k.loadedAt = time.Now()
-	table, err := schema.Load(conn, k.Schema, k.Name, k.definition)
-	if err != nil && (isGone(err) || k.lacksSideTable(conn)) {
-		k.definition, k.layout = nil, nil
-		k.obstacle = err
-		return nil
+	var layout *tableLayout
+	table, err := schema.Load(conn, k.schema, k.name, k.definition)
+	if err == nil {
+		layout, err = loadLayout(conn, table, k.layout)
 	}
-	if err != nil {
-		return err
-	}
-	layout, err := loadLayout(conn, table, k.layout)
-	if errors.Is(err, errOtherKey) {
+	if err != nil && k.hasNoBuckets(conn, err) {
 		k.definition, k.layout = table, nil
 		k.obstacle = err
 		return nil
 	}
-	if rule := k.Rule(); err == nil && (layout == nil || layout != k.layout || k.obstacle != nil || rule != k.provided) {
-		k.provided, k.obstacle = rule, createSideTablesFor(conn, rule, table, layout)
+	if rule := k.rule.Load(); err == nil && (layout == nil || layout != k.layout || k.obstacle != nil || rule != k.provided) {
+		k.provided, k.obstacle = rule, createSideTables(conn, rule, table, layout)
 		layout, err = loadLayout(conn, table, layout)
 	}
-	if err == nil && k.layout == nil {
+	if err != nil {
+		return err
+	}
+	if k.layout == nil {
 		k.foundAt = time.Now()
 	}
-	if err == nil {
-		k.definition, k.layout = table, layout
-	}
-	return err
+	k.definition, k.layout = table, layout
+	return nil
 }
 
 func isLocked(err error) bool { return backend.ErrorCode(err) == mysql.ER_LOCK_WAIT_TIMEOUT }
 
-func isGone(err error) bool {
-	code := backend.ErrorCode(err)
-	return code == mysql.ER_NO_SUCH_TABLE || code == mysql.ER_BAD_DB_ERROR
-}
-
-func (k *keeper) lacksSideTable(conn *backend.Conn) bool {
-	results, err := conn.Run(columnTypesSQL(k.Schema, sideTable(k.Name)))
-	return err == nil && len(results[0].Rows) == 0
-}
-
-func createSideTablesFor(conn *backend.Conn, rule *rules.Rule, table *schema.Table, layout *tableLayout) error {
-	if !wantsBuckets(rule) || conn.Cluster != "" {
-		return nil
+// hasNoBuckets reports whether every row is whole, although a load has failed.
+func (k *keeper) hasNoBuckets(conn *backend.Conn, failure error) bool {
+	if code := backend.ErrorCode(failure); code == mysql.ER_NO_SUCH_TABLE || code == mysql.ER_BAD_DB_ERROR || errors.Is(failure, errOtherKey) {
+		return true
 	}
-	if err := rewrite.CheckRule(rule, table); err != nil {
-		return err
-	}
-	if reason := Obstacle(rule, table); reason != "" {
-		return errors.New(Explain(reason))
-	}
-	return createSideTables(conn, rule, table, layout)
+	types, _, err := describe(conn, k.schema, sideTable(k.name))
+	return err == nil && types == nil
 }
 
 // beat writes a heartbeat if one is due, or there is something new to say.
-func (k *keeper) beat(conn *backend.Conn, acknowledged []string) error {
-	now, next := time.Now(), peer{k.self.id, wantsBuckets(k.Rule()) && k.definition.MissingMetadataGrant == "" && conn.Cluster == "", acknowledged}
+func (k *keeper) beat(conn *backend.Conn, acknowledged string) error {
+	now, next := time.Now(), peer{k.self.id, wantsBuckets(k.rule.Load()) && k.definition.MissingMetadataGrant == "" && conn.Cluster == "", acknowledged}
 	k.willing.Store(next.willing)
-	if now.Sub(k.beatAt) < heartbeatEvery && next.willing == k.self.willing && slices.Equal(acknowledged, k.self.acknowledged) {
+	if now.Sub(k.beatAt) < heartbeatEvery && next == k.self {
 		return nil
 	}
-	r := newRegistry(k.definition)
-	err := r.heartbeat(conn, next)
+	_, err := conn.RunIfWritable(k.registry.heartbeatSQL(next))
 	if backend.ErrorCode(err) == mysql.ER_NO_SUCH_TABLE { // dropped by hand, or left out of a restore
-		_, _ = conn.Run(registrySQL(k.Schema)...)
+		_, _ = conn.Run(k.registry.createRegistrySQL()...)
 	}
 	if err != nil {
 		return err
@@ -233,13 +192,48 @@ func (k *keeper) beat(conn *backend.Conn, acknowledged []string) error {
 	return nil
 }
 
-// publish makes known what was true at the given time or later.
-func (k *keeper) publish(claims []claim, asOf time.Time) {
+// publish makes known what was true at the given time or later, and acts on it. Without peers, no row is split.
+func (k *keeper) publish(claims []claim, peers []peer, asOf time.Time) {
 	view := k.views.peek()
 	wasAlone := k.dormant.Swap(false) && time.Since(*k.watchedAt.Load()) < trustFor && k.summary == registrySummary{}
-	if blind := !k.trusted() && view.Layout != nil && !wasAlone; blind || view.Layout != k.layout || !slices.Equal(view.claims, claims) {
+	if blind := !k.isTrusted() && view.layout != nil && !wasAlone; blind || view.layout != k.layout || !slices.Equal(view.claims, claims) {
 		k.views.publish(view.next(k.layout, claims, blind))
 	}
 	until := asOf.Add(trustFor)
 	k.trustedUntil.Store(&until)
+
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	isLive := func(id instanceID) bool { return slices.ContainsFunc(peers, func(p peer) bool { return p.id == id }) }
+	vetoed := wantsBuckets(k.rule.Load()) && slices.ContainsFunc(peers, func(p peer) bool { return !p.willing && p.id != k.self.id })
+	if vetoed && !k.vetoed {
+		k.log.Warn("rows are not split while another instance serves this table without buckets")
+	}
+	k.vetoed = vetoed
+	k.maySplit = isLive(k.self.id) && !vetoed && k.obstacle == nil && k.self.willing && time.Since(k.joinedAt) > joinGrace && time.Since(k.foundAt) > foundGrace
+	for _, s := range k.splits {
+		if vetoed || !k.willing.Load() || s.layout != k.layout {
+			s.dismiss("the table or its instances changed")
+		} else {
+			s.follow(claims, peers, isLive(k.self.id))
+		}
+	}
+	layout := k.layout
+	for _, c := range claims {
+		if !k.hasSplit(c) && (c.owner == k.self.id || !isLive(c.owner)) && !k.reaping[c.id] {
+			k.reaping[c.id] = true
+			k.manager.running.Go(func() { k.reap(layout, c) })
+		}
+	}
+}
+
+// reap retires a claim that nobody looks after.
+func (t *bucketTable) reap(layout *tableLayout, c claim) {
+	if err := t.retire(layout, c); err != nil {
+		t.log.Warn("cannot fold buckets that were left behind; will try again", "error", err)
+		sleep(t.manager.ctx, timing.Stall, nil)
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.reaping, c.id)
 }

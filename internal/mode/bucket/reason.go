@@ -2,9 +2,15 @@ package bucket
 
 import (
 	"cmp"
+	"slices"
 
+	"github.com/hotrow/hotrow/internal/config/rules"
+	"github.com/hotrow/hotrow/internal/server/schema"
 	"github.com/hotrow/hotrow/rewrite"
 )
+
+// maxColumnName leaves room for the prefixes of a side table's columns.
+const maxColumnName = 56
 
 // Why a table or an update does not fit buckets.
 const (
@@ -17,6 +23,7 @@ const (
 // Why an update that fits a bucket does not go to one.
 const (
 	reasonUncontended  rewrite.Reason = "bucket_uncontended"
+	reasonBaseRow      rewrite.Reason = "bucket_base_row"
 	reasonTouchedAgain rewrite.Reason = "bucket_touched_again"
 	reasonGrants       rewrite.Reason = "bucket_grants"
 	reasonSnapshot     rewrite.Reason = "bucket_snapshot"
@@ -35,3 +42,25 @@ var explanations = map[rewrite.Reason]string{
 
 // Explain puts a reason from Obstacle or Refusal into words.
 func Explain(reason rewrite.Reason) string { return cmp.Or(explanations[reason], reason.Explain()) }
+
+// Obstacle returns what keeps every row of a table from being split.
+func Obstacle(rule *rules.Rule, table *schema.Table) rewrite.Reason {
+	if reason := rewrite.TableObstacle(rule, table); reason != "" {
+		return reason
+	}
+	for _, c := range table.Keys[0] {
+		if c.Nullable || c.Class == schema.Timestamp || c.Class == schema.Enum || len(c.Name) > maxColumnName {
+			return reasonBucketKey
+		}
+	}
+	if slices.ContainsFunc(rule.Columns, func(name string) bool { return len(name) > maxColumnName }) {
+		return reasonBucketColumn
+	}
+	return ""
+}
+
+// Refusal says why an update that merges cannot go to a bucket. Without one, a lower bound on each counter is enough to accept it.
+func Refusal(u *rewrite.Update) rewrite.Reason {
+	_, reason := reduce(u)
+	return reason
+}

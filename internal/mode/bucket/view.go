@@ -12,14 +12,13 @@ import (
 
 const maxPastRows = 1024
 
-// borrowed is a version of a value that a statement relies on until it calls Release.
+// borrowed is a version of a value that a statement relies on until it calls release.
 type borrowed[T any] struct {
-	Value T
+	value T
 	users atomic.Int64
 }
 
-// Release ends one use.
-func (h *borrowed[T]) Release() { h.users.Add(-1) }
+func (b *borrowed[T]) release() { b.users.Add(-1) }
 
 // versions lets a publisher learn when nobody relies on the older versions of a value any more.
 type versions[T any] struct {
@@ -29,19 +28,19 @@ type versions[T any] struct {
 
 func (v *versions[T]) borrow() *borrowed[T] {
 	for {
-		h := v.latest.Load()
-		h.users.Add(1)
-		if v.latest.Load() == h {
-			return h
+		b := v.latest.Load()
+		b.users.Add(1)
+		if v.latest.Load() == b {
+			return b
 		}
-		h.Release()
+		b.release()
 	}
 }
 
-func (v *versions[T]) peek() T { return v.latest.Load().Value }
+func (v *versions[T]) peek() T { return v.latest.Load().value }
 
 func (v *versions[T]) publish(value T) {
-	if previous := v.latest.Swap(&borrowed[T]{Value: value}); previous != nil {
+	if previous := v.latest.Swap(&borrowed[T]{value: value}); previous != nil {
 		v.older = append(v.older, previous)
 	}
 }
@@ -54,15 +53,14 @@ func (v *versions[T]) inUse() bool {
 
 // always reports whether a condition holds for every version that is, or can still be, relied on.
 func (v *versions[T]) always(condition func(T) bool) bool {
-	v.older = slices.DeleteFunc(v.older, func(h *borrowed[T]) bool { return h.users.Load() == 0 })
-	return condition(v.peek()) && !slices.ContainsFunc(v.older, func(h *borrowed[T]) bool { return !condition(h.Value) })
+	v.older = slices.DeleteFunc(v.older, func(b *borrowed[T]) bool { return b.users.Load() == 0 })
+	return condition(v.peek()) && !slices.ContainsFunc(v.older, func(b *borrowed[T]) bool { return !condition(b.value) })
 }
 
 // splitView is what an instance knows of a table's split rows. While a statement has it,
 // no other row is split. In its methods, an empty where stands for any row.
 type splitView struct {
-	Layout *tableLayout // nil if the table has no side table
-
+	layout *tableLayout // nil if the table has no side table
 	claims []claim
 	past   map[string]time.Time // when each row was last seen with a claim
 	// A snapshot from before blindUntil may show rows as split that are not in past.
@@ -71,20 +69,20 @@ type splitView struct {
 
 // mayName reports whether a statement's key text may pick the row with the given text from KeyWhere.
 func (v *splitView) mayName(where, row string) bool {
-	return where == "" || row == "" || where == row || !isCanonicalWhere(v.Layout.Table, where)
+	return where == "" || row == "" || where == row || !isCanonicalWhere(v.layout.table, where)
 }
 
-// Split reports whether the row may be split.
-func (v *splitView) Split(where string) bool {
+// isSplit reports whether the row may be split.
+func (v *splitView) isSplit(where string) bool {
 	return slices.ContainsFunc(v.claims, func(c claim) bool { return v.mayName(where, c.where) })
 }
 
-// SplitSince reports whether a snapshot that is no older than start may show the row as split.
-func (v *splitView) SplitSince(where string, start time.Time) bool {
-	if v.Layout == nil {
+// splitSince reports whether a snapshot that is no older than start may show the row as split.
+func (v *splitView) splitSince(where string, start time.Time) bool {
+	if v.layout == nil {
 		return false
 	}
-	if v.Split(where) || start.Before(v.blindUntil) {
+	if v.isSplit(where) || start.Before(v.blindUntil) {
 		return true
 	}
 	for row, seen := range v.past {
@@ -95,9 +93,11 @@ func (v *splitView) SplitSince(where string, start time.Time) bool {
 	return false
 }
 
-// RowsSince lists, in one order for everybody, the rows that SplitSince stands for. It returns false if it cannot.
-func (v *splitView) RowsSince(start time.Time) ([]string, bool) {
-	var rows []string
+// rowsSince lists, in one order for everybody, the rows that splitSince stands for. It returns false if it cannot.
+func (v *splitView) rowsSince(where string, start time.Time) (rows []string, known bool) {
+	if where != "" {
+		return []string{where}, true
+	}
 	for _, c := range v.claims {
 		rows = append(rows, c.where)
 	}
@@ -113,10 +113,10 @@ func (v *splitView) RowsSince(start time.Time) ([]string, bool) {
 // next returns the view that follows v. If blind, claims may have come and gone unseen.
 func (v *splitView) next(layout *tableLayout, claims []claim, blind bool) *splitView {
 	now := time.Now()
-	n := &splitView{Layout: layout, claims: claims, past: map[string]time.Time{}, blindUntil: v.blindUntil}
+	n := &splitView{layout: layout, claims: claims, past: map[string]time.Time{}, blindUntil: v.blindUntil}
 	maps.Copy(n.past, v.past)
 	for _, c := range v.claims {
-		if !hasClaim(claims, c.id) {
+		if !c.isIn(claims) {
 			n.past[c.where] = now
 		}
 	}

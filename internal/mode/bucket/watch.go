@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/hotrow/hotrow/internal/base/timing"
-	"github.com/hotrow/hotrow/internal/config/rules"
 	"github.com/hotrow/hotrow/internal/sql/sqltext"
 )
 
@@ -29,15 +28,15 @@ const (
 type registrySummary struct{ claims, peers, willingPeers bool }
 
 // needs reports whether an instance has work without any statement: to object, or to fold what a dead one left.
-func (c registrySummary) needs(willing bool) bool {
-	return c.willingPeers && !willing || c.claims && !c.peers
+func (s registrySummary) needs(willing bool) bool {
+	return s.willingPeers && !willing || s.claims && !s.peers
 }
 
 func (m *manager) watch() {
 	for round := 1; sleep(m.ctx, watchEvery, nil); round++ {
 		if round%int(discoverEvery/watchEvery) == 0 {
 			m.mu.Lock()
-			all := slices.Collect(maps.Values(m.rules))
+			all := m.rules
 			m.mu.Unlock()
 			m.discover(all)
 		}
@@ -46,13 +45,8 @@ func (m *manager) watch() {
 }
 
 // discover follows the tables of these rules for which another instance, or an earlier run, has made side tables.
-func (m *manager) discover(all []*rules.Rule) {
-	var names []tableName
-	for _, rule := range all {
-		if m.table(rule.Schema, rule.Table) == nil {
-			names = append(names, tableName{rule.Schema, rule.Table})
-		}
-	}
+func (m *manager) discover(all ruleSet) {
+	names := filter(slices.Collect(maps.Keys(all)), func(name tableName) bool { return m.table(name) == nil })
 	if len(names) == 0 {
 		return
 	}
@@ -64,24 +58,24 @@ func (m *manager) discover(all []*rules.Rule) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, row := range found[0].Rows {
-		for _, name := range names {
-			if name.schema == string(row[0]) && sideTable(name.table) == string(row[1]) {
-				m.follow(name)
+		for _, n := range names {
+			if n.schema == string(row[0]) && sideTable(n.name) == string(row[1]) {
+				m.follow(n)
 			}
 		}
 	}
 }
 
 func (m *manager) watchDormant() {
-	dormant := slices.DeleteFunc(slices.Clone(m.tables.peek()), func(t *bucketTable) bool { return !t.dormant.Load() || t.views.peek().Layout == nil })
+	dormant := filter(m.tables.peek(), func(t *bucketTable) bool { return t.dormant.Load() && t.views.peek().layout != nil })
 	if len(dormant) == 0 {
 		return
 	}
 	started := time.Now()
 	seen, err := m.readSummaries(dormant)
 	for _, t := range dormant {
-		summary, watchedAt := seen[tableName{t.Schema, t.Name}], *t.watchedAt.Load()
-		if err == nil && !summary.peers && !summary.claims && started.Sub(watchedAt) < trustFor {
+		summary := seen[t.tableName]
+		if err == nil && summary == (registrySummary{}) && started.Sub(*t.watchedAt.Load()) < trustFor {
 			t.watchedAt.Store(&started)
 		}
 		// If the registry cannot be read, each keeper finds out for itself now and then.
@@ -94,8 +88,8 @@ func (m *manager) watchDormant() {
 func (m *manager) readSummaries(tables []*bucketTable) (map[tableName]registrySummary, error) {
 	queries := map[string]string{}
 	for _, t := range tables {
-		queries[t.Schema] = fmt.Sprintf("SELECT %[1]s, base_table, NULL FROM %[2]s UNION ALL SELECT %[1]s, base_table, willing FROM %[3]s WHERE %[4]s AND instance<>%[5]d",
-			sqltext.AppendBytes(nil, []byte(t.Schema)), sqltext.TableName(t.Schema, claimsTable), sqltext.TableName(t.Schema, peersTable), isLiveSQL, m.id)
+		queries[t.schema] = fmt.Sprintf("SELECT %[1]s, base_table, NULL FROM %[2]s UNION ALL SELECT %[1]s, base_table, willing FROM %[3]s WHERE %[4]s AND instance<>%[5]d",
+			sqltext.AppendBytes(nil, []byte(t.schema)), t.registry.claims, t.registry.peers, isLiveSQL, m.id)
 	}
 	results, err := m.shared.Run(strings.Join(slices.Collect(maps.Values(queries)), " UNION ALL "))
 	if err != nil {
@@ -104,8 +98,8 @@ func (m *manager) readSummaries(tables []*bucketTable) (map[tableName]registrySu
 	seen := map[tableName]registrySummary{}
 	for _, row := range results[0].Rows {
 		name := tableName{string(row[0]), string(row[1])}
-		c := seen[name]
-		seen[name] = registrySummary{c.claims || row[2] == nil, c.peers || row[2] != nil, c.willingPeers || integer(row[2]) != 0}
+		s := seen[name]
+		seen[name] = registrySummary{s.claims || row[2] == nil, s.peers || row[2] != nil, s.willingPeers || integer(row[2]) != 0}
 	}
 	return seen, nil
 }
@@ -122,7 +116,8 @@ func (k *keeper) goDormant() bool {
 	}
 	// A statement notes its use before it looks at the trust, so one of the two sees the other.
 	now, never := time.Now(), time.Time{}
-	if trustedUntil := k.trustedUntil.Swap(&now); !isIdle() {
+	trustedUntil := k.trustedUntil.Swap(&now)
+	if !isIdle() {
 		k.trustedUntil.Store(trustedUntil)
 		return false
 	}
@@ -134,15 +129,4 @@ func (k *keeper) goDormant() bool {
 	k.loadedAt, k.beatAt = never, never
 	k.dormant.Store(true)
 	return true
-}
-
-// ProbeSQL is for a client's connection, when hotrow's own cannot read the registry. If it returns
-// no row, nothing is split and no other instance is there to split anything.
-func (t *bucketTable) ProbeSQL(locking bool) string {
-	ofTable, lock := " WHERE base_table="+sqltext.Text(t.Name), ""
-	if locking {
-		lock = " LOCK IN SHARE MODE"
-	}
-	return fmt.Sprintf("(SELECT 1 FROM %s LIMIT 1%s) UNION ALL (SELECT 1 FROM %s AND %s AND willing AND instance<>%d LIMIT 1%[2]s) LIMIT 1",
-		sqltext.TableName(t.Schema, claimsTable)+ofTable, lock, sqltext.TableName(t.Schema, peersTable)+ofTable, isLiveSQL, t.manager.id)
 }
