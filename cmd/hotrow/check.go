@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -22,27 +23,21 @@ Exits 1 on a problem; warnings alone exit 0.`,
 	source, asJSON := sourceFlags(cmd), jsonFlag(cmd)
 	cmd.RunE = func(*cobra.Command, []string) error {
 		report := check.Run(source())
-		if !*asJSON {
-			printCheck(report)
-		} else if err := printJSON(report); err != nil {
+		if err := show(*asJSON, report, renderCheck(report)); err != nil || report.Problems == 0 {
 			return err
 		}
-		if report.Problems > 0 {
-			return fmt.Errorf("problems found: %d", report.Problems)
-		}
-		return nil
+		return fmt.Errorf("problems found: %d", report.Problems)
 	}
 	return cmd
 }
 
-func printCheck(report *check.Report) {
+func renderCheck(report *check.Report) string {
+	var text strings.Builder
 	for _, finding := range report.Findings {
-		fmt.Printf("%-8s %s\n", finding.Level, finding.Message)
+		fmt.Fprintf(&text, "%-8s %s\n", finding.Level, finding.Message)
 	}
 	if len(report.MissingGrants) > 0 {
-		fmt.Print("\nRun these as an administrator, then check again:\n\n")
+		fmt.Fprintf(&text, "\nRun these as an administrator, then check again:\n\n%s\n", strings.Join(report.MissingGrants, "\n"))
 	}
-	for _, grant := range report.MissingGrants {
-		fmt.Println(grant)
-	}
+	return text.String()
 }

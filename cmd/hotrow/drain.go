@@ -19,19 +19,13 @@ acknowledged so far, and waits for that. The instance goes on serving.
 Run it on the same host and as the same user as hotrow serve.`,
 		Example: `  hotrow drain --config rules.yaml
   hotrow drain --timeout 10s && mysql shop < reconcile.sql`,
-		Args: cobra.NoArgs,
 	}
-	file, timeout := configFlag(cmd), cmd.Flags().Duration("timeout", time.Minute, "how long to wait for the server")
-	cmd.RunE = func(*cobra.Command, []string) error {
-		config, err := rules.Load(*file)
-		if err != nil {
-			return err
-		}
+	timeout := cmd.Flags().Duration("timeout", time.Minute, "how long to wait for the server")
+	return withRules(cmd, func(config *rules.Config) error {
 		if err := behind.RequestDrain(config.StateDir, *timeout); err != nil {
 			return err
 		}
 		fmt.Println("drained")
 		return nil
-	}
-	return cmd
+	})
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hotrow/hotrow"
-
 	"github.com/hotrow/hotrow/internal/tool/hotspot"
 )
 
@@ -31,35 +30,30 @@ row is locked. Values for any ? follow the statement. Exits 0 whatever the outco
 	database := cmd.Flags().StringP("database", "D", "", "the `SCHEMA` of an unqualified table (default: that of its rule)")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		e, err := hotrow.Explain(*path, hotrow.Request{SQL: args[0], Params: args[1:], Database: *database})
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case *asJSON:
-			return printJSON(e)
-		default:
-			printExplanation(e)
-			return nil
 		}
+		return show(*asJSON, e, renderExplanation(e))
 	}
 	return cmd
 }
 
-func printExplanation(e *hotrow.Explanation) {
-	line := func(label, text string) {
-		if text != "" {
-			fmt.Printf("%-9s%s\n", label+":", hotspot.Printable(text))
+func renderExplanation(e *hotrow.Explanation) string {
+	var out strings.Builder
+	lines := func(label string, texts ...string) {
+		for _, text := range texts {
+			if text != "" {
+				fmt.Fprintf(&out, "%-9s%s\n", label+":", hotspot.Printable(text))
+			}
 		}
 	}
-	line("outcome", e.Outcome)
+	lines("outcome", e.Outcome)
 	if e.Reason != "" {
-		line("reason", e.Reason+": "+e.Why)
+		lines("reason", e.Reason+": "+e.Why)
 	}
-	line("rule", e.Rule)
-	line("row", e.Row)
-	for _, sql := range e.SQL {
-		line("sql", sql)
-	}
-	for _, note := range e.Notes {
-		line("note", note)
-	}
+	lines("rule", e.Rule)
+	lines("row", e.Row)
+	lines("sql", e.SQL...)
+	lines("note", e.Notes...)
+	return out.String()
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -8,11 +9,57 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hotrow/hotrow/internal/config/rules"
+	"github.com/hotrow/hotrow/internal/config/rulesfile"
 )
+
+func configFlag(cmd *cobra.Command) *string {
+	return cmd.Flags().StringP("config", "c", "rules.yaml", "the rules `FILE`")
+}
+
+// withRules makes a command that takes no arguments, and runs on the rules file.
+func withRules(cmd *cobra.Command, run func(*rules.Config) error) *cobra.Command {
+	path := configFlag(cmd)
+	cmd.Args = cobra.NoArgs
+	cmd.RunE = func(*cobra.Command, []string) error {
+		config, err := rules.Load(*path)
+		if err != nil {
+			return err
+		}
+		return run(config)
+	}
+	return cmd
+}
+
+func jsonFlag(cmd *cobra.Command) *bool {
+	return cmd.Flags().Bool("json", false, "print JSON")
+}
+
+// show prints a report as JSON, or else as text.
+func show[T any](asJSON bool, report T, text string) error {
+	if !asJSON {
+		_, err := fmt.Print(text)
+		return err
+	}
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(report)
+}
+
+// adminFlags returns a function that gives the admin address of the instance that is meant.
+func adminFlags(cmd *cobra.Command) func(path string) (string, error) {
+	address := cmd.Flags().String("admin", rules.DefaultAdmin, "the admin port of the running hotrow, as `HOST:PORT`")
+	return func(path string) (string, error) {
+		if path == "" || cmd.Flags().Changed("admin") {
+			return *address, nil
+		}
+		return rulesfile.AdminAddress(path, os.Stderr)
+	}
+}
 
 // sourceFlags lets flags stand in for the rules file. The function that it returns gives one or the other.
 func sourceFlags(cmd *cobra.Command) func() (path string, flags *rules.Flags) {
-	path, f, set := configFlag(cmd), new(rules.Flags), cmd.Flags()
+	path, f, set := configFlag(cmd), &rules.Flags{Password: os.Getenv("HOTROW_PASSWORD")}, cmd.Flags()
 	set.StringVar(&f.Backend, "backend", "", "the MySQL server as `HOST:PORT`, in place of a rules file; the password is in HOTROW_PASSWORD")
 	set.StringArrayVar(&f.Tables, "table", nil, "relieve `SCHEMA.TABLE`, 'SCHEMA.*' or '*.*'; may be repeated")
 	set.StringVar(&f.Transactions, "transactions", "forward", "the `MODE` for transactions on those tables: forward, auto, group or merge")
@@ -39,7 +86,6 @@ func sourceFlags(cmd *cobra.Command) func() (path string, flags *rules.Flags) {
 		if !set.Changed("backend") {
 			return *path, nil
 		}
-		f.Password = os.Getenv("HOTROW_PASSWORD")
 		return "", f
 	}
 }

@@ -2,7 +2,6 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"runtime/debug"
@@ -38,11 +37,7 @@ func main() {
 	root.AddCommand(serveCommand(), checkCommand(), explainCommand(), topCommand(), suggestCommand(),
 		drainCommand(), settleCommand(), benchCommand())
 	started := false
-	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
-		err := cmd.ValidateRequiredFlags() // cobra would check these only after this hook
-		started = err == nil
-		return err
-	}
+	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
 	cmd, err := root.ExecuteC()
 	if err == nil {
 		return
@@ -61,19 +56,4 @@ func version() string {
 		return info.Main.Version
 	}
 	return release
-}
-
-func configFlag(cmd *cobra.Command) *string {
-	return cmd.Flags().StringP("config", "c", "rules.yaml", "the rules `FILE`")
-}
-
-func jsonFlag(cmd *cobra.Command) *bool {
-	return cmd.Flags().Bool("json", false, "print JSON")
-}
-
-func printJSON[T any](report T) error {
-	encoder := json.NewEncoder(os.Stdout)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(report)
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -23,34 +22,24 @@ lets what is in flight finish, flushes everything and exits 0.`,
   HOTROW_PASSWORD=... hotrow serve --backend db:3306 --table 'shop.*' --transactions auto
   hotrow serve --config /etc/hotrow/rules.yaml --log-level debug`,
 	}
-	source, level := sourceFlags(cmd), logLevel{}
-	cmd.Flags().Var(&level, "log-level", "debug, info, warn or error")
+	source := sourceFlags(cmd)
+	var level slog.Level
+	cmd.Flags().TextVar(&level, "log-level", slog.LevelInfo, "the least `LEVEL` to log: debug, info, warn or error")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		// First, since either signal would otherwise kill the process.
+		hangups := make(chan os.Signal, 1)
+		signal.Notify(hangups, syscall.SIGHUP)
+		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, os.Interrupt)
+		defer stop()
+
 		path, flags := source()
-		return serve(cmd.Context(), path, flags, slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: level})))
+		log := slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
+		log.Info("starting", "version", version(), "config", path)
+		running, err := hotrow.Start(ctx, path, hotrow.Options{Log: log, Reloads: hangups, Flags: flags})
+		if err != nil {
+			return err
+		}
+		return running.Wait()
 	}
 	return cmd
-}
-
-// logLevel makes a slog.Level a flag.
-type logLevel struct{ level slog.Level }
-
-func (l logLevel) Level() slog.Level      { return l.level }
-func (l logLevel) String() string         { return l.level.String() }
-func (l logLevel) Type() string           { return "LEVEL" }
-func (l *logLevel) Set(text string) error { return l.level.UnmarshalText([]byte(text)) }
-
-func serve(ctx context.Context, path string, flags *hotrow.Flags, log *slog.Logger) error {
-	// First, since either signal would otherwise kill the process.
-	hangups := make(chan os.Signal, 1)
-	signal.Notify(hangups, syscall.SIGHUP)
-	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, os.Interrupt)
-	defer stop()
-
-	log.Info("starting", "version", version(), "config", path)
-	running, err := hotrow.Start(ctx, path, hotrow.Options{Log: log, Reloads: hangups, Flags: flags})
-	if err != nil {
-		return err
-	}
-	return running.Wait()
 }

@@ -29,15 +29,10 @@ Afterwards the tables are exact, and hotrow can be removed. It is safe to run ag
 The instance must not be running; for one that is, use hotrow drain.`,
 		Example: `  hotrow settle --config rules.yaml
   hotrow settle --skip-damaged    # after a disk fault, and only if it says so`,
-		Args: cobra.NoArgs,
 	}
-	file, timeout := configFlag(cmd), cmd.Flags().Duration("timeout", 10*time.Minute, "how long to try to apply the journal")
+	timeout := cmd.Flags().Duration("timeout", 10*time.Minute, "how long to try to apply the journal")
 	skipDamage := cmd.Flags().Bool("skip-damaged", false, "apply what is readable of a damaged journal, and lose the rest")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		config, err := rules.Load(*file)
-		if err != nil {
-			return err
-		}
+	return withRules(cmd, func(config *rules.Config) error {
 		lock, err := journal.Lock(config.StateDir)
 		if errors.Is(err, journal.ErrLocked) {
 			return fmt.Errorf("a running hotrow is using state_dir %q; stop it first, or use hotrow drain", config.StateDir)
@@ -61,8 +56,7 @@ The instance must not be running; for one that is, use hotrow drain.`,
 			err = errors.Join(err, settleBuckets(&config.Rules[i], pool))
 		}
 		return err
-	}
-	return cmd
+	})
 }
 
 // settleBuckets looks at every rule, since one that no longer asks for buckets may have left some.

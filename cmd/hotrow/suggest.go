@@ -13,7 +13,6 @@ import (
 	"github.com/hotrow/hotrow/internal/config/rules"
 	"github.com/hotrow/hotrow/internal/config/rulesfile"
 	"github.com/hotrow/hotrow/internal/server/backend"
-	"github.com/hotrow/hotrow/internal/server/schema"
 	"github.com/hotrow/hotrow/internal/tool/admin"
 	"github.com/hotrow/hotrow/internal/tool/advice"
 	"github.com/hotrow/hotrow/internal/tool/hotspot"
@@ -23,7 +22,7 @@ import (
 const minWatchSeconds, maxWatchSeconds = 0.5, 600
 
 type suggestFlags struct {
-	admin             func() (string, error)
+	admin             func(path string) (string, error)
 	json              *bool
 	config            string
 	minRate           uint
@@ -32,14 +31,8 @@ type suggestFlags struct {
 	server            rules.Flags
 }
 
-// findings are suggestions, and comment lines on them as a whole.
-type findings struct {
-	suggestions []advice.Suggestion
-	summary     string
-}
-
 func suggestCommand() *cobra.Command {
-	var flags suggestFlags
+	flags := suggestFlags{server: rules.Flags{Password: os.Getenv("HOTROW_PASSWORD")}}
 	cmd := &cobra.Command{
 		Use:   "suggest",
 		Short: "Print rules for the hot updates that a running hotrow, or the server itself, has seen",
@@ -55,10 +48,10 @@ file says, watches the server's lock waits and reads its statement digests.`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			return cmp.Or(cobra.NoArgs(cmd, args), flags.validate(cmd))
 		},
-		RunE: func(cmd *cobra.Command, _ []string) error { return flags.run(cmd) },
+		RunE: func(*cobra.Command, []string) error { return flags.run() },
 	}
 	flags.admin, flags.json = adminFlags(cmd), jsonFlag(cmd)
-	cmd.Flag("config").Usage = "the rules `FILE`, which names the admin port; --from-server and --write default to rules.yaml"
+	cmd.Flags().StringVarP(&flags.config, "config", "c", "", "the rules `FILE`, which names the admin port; --from-server and --write default to rules.yaml")
 	cmd.Flags().UintVar(&flags.minRate, "min-rate", admin.DefaultMinRate, "a row is hot once it has had `N` updates in a second")
 	cmd.Flags().BoolVar(&flags.fromServer, "from-server", false, "ask the server's performance_schema, not a running hotrow")
 	cmd.Flags().StringVar(&flags.server.Backend, "backend", "", "the server for --from-server as `HOST:PORT`, in place of a rules file; the password is in HOTROW_PASSWORD")
@@ -84,124 +77,118 @@ func (f *suggestFlags) validate(cmd *cobra.Command) error {
 	return nil
 }
 
-func (f *suggestFlags) run(cmd *cobra.Command) error {
-	config := cmd.Flag("config").Value
-	f.config = cmp.Or(config.String(), "rules.yaml")
-	if f.write { // the instance that is meant is that of the file
-		if err := config.Set(f.config); err != nil {
-			return err
-		}
+func (f *suggestFlags) run() error {
+	path, ask := cmp.Or(f.config, "rules.yaml"), f.askInstance
+	if f.write || f.fromServer { // the instance or server that is meant is that of the file
+		f.config = path
+	}
+	if f.fromServer {
+		ask = f.askServer
 	}
 	// Printed as they are, the rules would repeat what the file has.
-	appendedTo := rulesfile.Behind(os.Stdout, f.config)
+	appendedTo := rulesfile.Behind(os.Stdout, path)
 	if appendedTo != "" && *f.json {
 		return fmt.Errorf("JSON would break %s; use --write, and send the output elsewhere", hotspot.Printable(appendedTo))
 	}
-	find := f.askInstance
-	if f.fromServer {
-		find = f.askServer
-	}
-	found, err := find(cmd)
+	found, summary, err := ask()
 	switch {
 	case err != nil:
 		return err
 	case appendedTo != "":
-		return found.mergeInto(appendedTo, func(m *rulesfile.Merge) error { return m.StoreThrough(os.Stdout) }, os.Stderr)
-	case f.write && *f.json:
-		if err := found.mergeInto(f.config, (*rulesfile.Merge).Store, os.Stderr); err != nil {
-			return err
-		}
-		return printJSON(found.suggestions)
-	case f.write:
-		return found.mergeInto(f.config, (*rulesfile.Merge).Store, os.Stdout)
-	case *f.json:
-		return printJSON(found.suggestions)
+		report, err := addRules(appendedTo, found, os.Stdout)
+		fmt.Fprint(os.Stderr, summary, report)
+		return err
+	case !f.write:
+		return show(*f.json, found, summary+advice.YAML(found))
 	}
-	fmt.Print(found.summary + advice.YAML(found.suggestions))
-	return nil
+	report, err := addRules(path, found, nil)
+	if err != nil {
+		return err
+	}
+	if *f.json {
+		fmt.Fprint(os.Stderr, summary, report)
+	}
+	return show(*f.json, found, summary+report)
 }
 
-func (f *suggestFlags) askInstance(cmd *cobra.Command) (found findings, err error) {
-	address, err := f.admin()
+// askInstance returns suggestions, and comment lines on them as a whole.
+func (f *suggestFlags) askInstance() (found []advice.Suggestion, summary string, err error) {
+	address, err := f.admin(f.config)
 	if err != nil {
-		return found, err
+		return nil, "", err
 	}
-	found.suggestions, err = admin.FetchSuggestions(cmd.Context(), address, f.minRate)
+	found, err = admin.FetchSuggestions(address, f.minRate)
 	if err != nil {
-		return found, err
+		return nil, "", err
 	}
-	if len(found.suggestions) == 0 {
-		found.summary = fmt.Sprintf("# No row has had %d updates in a second yet. `hotrow top` shows what has been seen.\n", f.minRate)
+	if len(found) == 0 {
+		summary = fmt.Sprintf("# No row has had %d updates in a second yet. `hotrow top` shows what has been seen.\n", f.minRate)
 	}
-	top, err := admin.FetchTop(cmd.Context(), address, 0)
-	if top.Unseen != "" {
-		found.summary += "# " + hotspot.Printable(top.Unseen) + "\n"
-	}
-	return found, err
+	top, err := admin.FetchTop(address, 0)
+	return found, summary + comment(top.Unseen), err
 }
 
-func (f *suggestFlags) askServer(*cobra.Command) (found findings, err error) {
+func (f *suggestFlags) askServer() (found []advice.Suggestion, summary string, err error) {
 	var config *rules.Config
 	if f.server.Backend == "" {
 		config, err = rules.Load(f.config)
 	} else {
-		f.server.Password = os.Getenv("HOTROW_PASSWORD")
 		config, err = f.server.Config()
 	}
 	if err != nil {
-		return found, err
+		return nil, "", err
 	}
 	if config.Backend.User == "" {
-		return found, errors.New("the rules file has no backend.user, which --from-server logs in as")
+		return nil, "", errors.New("the rules file has no backend.user, which --from-server logs in as")
 	}
 	pool, err := backend.Open(config.Backend, 1)
 	if err != nil {
-		return found, err
+		return nil, "", err
 	}
 	defer pool.CloseIdle()
 	conn, err := pool.Get()
 	if err != nil {
-		return found, err
+		return nil, "", err
 	}
 	defer pool.Put(conn)
-	report, err := preview.Watch(conn, time.Duration(f.seconds*float64(time.Second)))
+	tables, caveat, err := preview.Watch(conn, time.Duration(f.seconds*float64(time.Second)))
 	if err != nil {
-		return found, err
+		return nil, "", err
 	}
-	found.suggestions = advice.Suggest(report.Tables, float64(f.minRate), config, func(schemaName, table string) (*schema.Table, error) {
-		return schema.Load(conn, schemaName, table, nil)
-	})
+	found = advice.Suggest(tables, float64(f.minRate), config, func(work func(*backend.Conn) error) error { return work(conn) })
 	switch {
 	case conn.Broken():
-		return found, errors.New("the connection to the server was lost while reading table definitions")
-	case len(found.suggestions) == 0:
-		found.summary = fmt.Sprintf("# hotrow will not help with the present load: no row had a queue in %g s of watching, or in the statement digests.\n", f.seconds)
-	case !slices.ContainsFunc(found.suggestions, func(s advice.Suggestion) bool { return s.Helps() }):
-		found.summary = "# hotrow will not help with the present load.\n"
+		return nil, "", errors.New("the connection to the server was lost while reading table definitions")
+	case len(found) == 0:
+		summary = fmt.Sprintf("# hotrow will not help with the present load: no row had a queue in %g s of watching, or in the statement digests.\n", f.seconds)
+	case !slices.ContainsFunc(found, func(s advice.Suggestion) bool { return s.Helps() }):
+		summary = "# hotrow will not help with the present load.\n"
 	}
-	if report.Caveat != "" {
-		found.summary += "# " + report.Caveat + "\n"
-	}
-	return found, nil
+	return found, summary + comment(caveat), nil
 }
 
-// mergeInto reports only in comments, in case that report goes to the file too.
-func (found findings) mergeInto(path string, store func(*rulesfile.Merge) error, report *os.File) error {
-	merge, err := rulesfile.Plan(path, found.suggestions)
+func comment(text string) string {
+	if text == "" {
+		return ""
+	}
+	return "# " + hotspot.Printable(text) + "\n"
+}
+
+// addRules reports only in comments, in case that report goes to the file too.
+func addRules(path string, found []advice.Suggestion, appending *os.File) (report string, err error) {
+	merge, err := rulesfile.Plan(path, found)
 	if err == nil {
-		err = store(merge)
+		err = merge.Store(appending)
 	}
 	if err != nil {
-		return err
+		return "", err
 	}
-	fmt.Fprint(report, found.summary+advice.Remarks(merge.Suggestions))
-	for _, s := range merge.Added {
-		fmt.Fprintf(report, "# Added a rule for %s to %s.\n", hotspot.Printable(s.Schema+"."+s.Table), hotspot.Printable(path))
-	}
+	report = advice.Remarks(merge.Suggestions)
 	if len(merge.Added) == 0 {
-		fmt.Fprintf(report, "# No rule to add to %s.\n", hotspot.Printable(path))
-	} else {
-		fmt.Fprintln(report, "# `hotrow check` lists the grants that the rules need.")
+		return report + comment("No rule to add to "+path+"."), nil
 	}
-	return nil
+	for _, s := range merge.Added {
+		report += comment("Added a rule for " + s.Schema + "." + s.Table + " to " + path + ".")
+	}
+	return report + comment("`hotrow check` lists the grants that the rules need."), nil
 }

@@ -2,10 +2,8 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 	"text/tabwriter"
@@ -14,8 +12,6 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/hotrow/hotrow/internal/config/rules"
-	"github.com/hotrow/hotrow/internal/config/rulesfile"
 	"github.com/hotrow/hotrow/internal/tool/admin"
 	"github.com/hotrow/hotrow/internal/tool/hotspot"
 )
@@ -35,51 +31,36 @@ On a terminal it refreshes until Ctrl-C; otherwise it prints once.`,
   hotrow top --json | jq '.rows[0]'`,
 		Args: cobra.NoArgs,
 	}
-	address, asJSON := adminFlags(cmd), jsonFlag(cmd)
+	findAdmin, asJSON := adminFlags(cmd), jsonFlag(cmd)
+	path := cmd.Flags().StringP("config", "c", "", "take the admin port from this rules `FILE`")
 	rows := cmd.Flags().Uint("rows", admin.DefaultRows, "show at most `N` rows")
 	once := cmd.Flags().Bool("once", false, "print once, even on a terminal")
 	interval := cmd.Flags().Duration("interval", time.Second, "time between refreshes")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		at, err := address()
+	cmd.RunE = func(*cobra.Command, []string) error {
+		address, err := findAdmin(*path)
 		if err != nil {
 			return err
 		}
-		top, err := admin.FetchTop(cmd.Context(), at, *rows)
-		switch {
-		case err != nil:
+		top, err := admin.FetchTop(address, *rows)
+		if err != nil {
 			return err
-		case *asJSON:
-			return printJSON(top)
-		case *once || !term.IsTerminal(int(os.Stdout.Fd())):
-			fmt.Print(renderTop(top, nil))
-			return nil
-		default:
-			return followTop(cmd.Context(), at, *rows, *interval)
 		}
+		if *asJSON || *once || !term.IsTerminal(int(os.Stdout.Fd())) {
+			return show(*asJSON, top, renderTop(top, nil))
+		}
+		return followTop(address, *rows, *interval)
 	}
 	return cmd
 }
 
-// adminFlags returns a function that gives the admin address of the instance that is meant.
-func adminFlags(cmd *cobra.Command) func() (string, error) {
-	address := cmd.Flags().String("admin", rules.DefaultAdmin, "the admin port of the running hotrow, as `HOST:PORT`")
-	path := cmd.Flags().StringP("config", "c", "", "take the admin port from this rules `FILE`")
-	return func() (string, error) {
-		if *path == "" || cmd.Flags().Changed("admin") {
-			return *address, nil
-		}
-		return rulesfile.AdminAddress(*path, os.Stderr)
-	}
-}
-
 // followTop keeps going while the instance restarts.
-func followTop(ctx context.Context, address string, rows uint, interval time.Duration) error {
+func followTop(address string, rows uint, interval time.Duration) error {
 	if interval < 100*time.Millisecond {
 		return errors.New("--interval must be at least 100ms")
 	}
 	var previous *admin.ServerStatus
 	for ; ; time.Sleep(interval) {
-		top, err := admin.FetchTop(ctx, address, rows)
+		top, err := admin.FetchTop(address, rows)
 		if err != nil {
 			fmt.Println(clearScreen + err.Error())
 		} else {
@@ -119,9 +100,9 @@ func renderTop(top admin.Top, previous *admin.ServerStatus) string {
 	return out.String()
 }
 
-func renderRows(out io.Writer, rows []hotspot.Row) {
+func renderRows(out *strings.Builder, rows []hotspot.Row) {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprintln(table, "TABLE\tROW\tUPDATES/S\tLATENCY\tTXNS/S\tTXN TIME\tCLIENTS\tMERGED\tGROUPED\tRELIEVED\tTOTAL\tWHY NOT")
+	fmt.Fprintln(table, "TABLE\tROW\tUPDATES/S\tLATENCY\tTXNS/S\tTXN TIME\tCLIENTS\tMERGED\tGROUPED\tRELIEVED\tTOTAL\tWHY NOT")
 	var obstacles strings.Builder
 	explained := map[string]bool{}
 	for _, row := range rows {
@@ -129,7 +110,7 @@ func renderRows(out io.Writer, rows []hotspot.Row) {
 		if row.TransactionSeconds > 0 {
 			transactions = fmt.Sprintf("%.0f\t%.1fms", row.TransactionRate, 1000*row.TransactionSeconds)
 		}
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%.0f\t%.1fms\t%s\t%.0f\t%.0f%%\t%.0f%%\t%.0f%%\t%d\t%s\n", name, row.Key, row.Rate, 1000*row.LatencySeconds, transactions,
+		fmt.Fprintf(table, "%s\t%s\t%.0f\t%.1fms\t%s\t%.0f\t%.0f%%\t%.0f%%\t%.0f%%\t%d\t%s\n", name, row.Key, row.Rate, 1000*row.LatencySeconds, transactions,
 			row.Clients, 100*row.MergedRatio, 100*row.GroupedRatio, 100*row.RelievedRatio, row.Updates, cmp.Or(row.Reason, "-"))
 		if cause := row.Obstacle; cause != nil && !explained[name+cause.Name] {
 			explained[name+cause.Name] = true
@@ -137,5 +118,5 @@ func renderRows(out io.Writer, rows []hotspot.Row) {
 		}
 	}
 	_ = table.Flush() // into memory
-	_, _ = io.WriteString(out, obstacles.String())
+	out.WriteString(obstacles.String())
 }

@@ -2,6 +2,7 @@ package operate
 
 import (
 	"encoding/json"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -40,6 +41,14 @@ func TestCheckNamesEachProblem(t *testing.T) {
 	} {
 		p.SetRules("- {table: " + rule + "}")
 		run(t, p, []string{"check"}, 0, want)
+	}
+}
+
+func TestCheckRefusesWhatServeWould(t *testing.T) {
+	t.Parallel()
+	p := newLikes(t).NewProxy(harness.Config{Rules: likesRule, Listen: filepath.Join(t.TempDir(), "s")})
+	for _, command := range []string{"serve", "check"} {
+		run(t, p, []string{command}, 1, "both TCP or both Unix sockets")
 	}
 }
 

@@ -13,21 +13,16 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/hotrow/hotrow/internal/config/rules"
+	"github.com/hotrow/hotrow/proxy"
 )
 
 // A change is taken up at the second look that sees it.
 const lookInterval = 250 * time.Millisecond
 
-// Proxy is what is reloaded.
-type Proxy interface {
-	Ready() bool
-	Reload(*rules.Config) error
-}
-
 // Reloader applies each valid version of a rules file, and keeps the last one otherwise.
 type Reloader struct {
 	watcher *rules.Watcher
-	proxy   Proxy
+	proxy   *proxy.Server
 	log     *slog.Logger
 	config  atomic.Pointer[rules.Config]
 
@@ -36,11 +31,11 @@ type Reloader struct {
 }
 
 // New returns a Reloader for a proxy that starts with config, as watcher last loaded it.
-func New(watcher *rules.Watcher, config *rules.Config, proxy Proxy, registry prometheus.Registerer, log *slog.Logger) *Reloader {
+func New(watcher *rules.Watcher, config *rules.Config, server *proxy.Server, registry prometheus.Registerer, log *slog.Logger) *Reloader {
 	add := promauto.With(registry)
 	reloads := add.NewCounterVec(prometheus.CounterOpts{Name: "hotrow_reloads_total", Help: "Reloads of the rules file by result."}, []string{"result"})
 	r := &Reloader{
-		watcher: watcher, proxy: proxy, log: log,
+		watcher: watcher, proxy: server, log: log,
 		succeeded: reloads.WithLabelValues("ok"), failed: reloads.WithLabelValues("failed"),
 		rejected: add.NewGauge(prometheus.GaugeOpts{
 			Name: "hotrow_rules_rejected", Help: "1 while the last reload has failed and older rules are in use.",
@@ -58,15 +53,14 @@ func (r *Reloader) Config() *rules.Config { return r.config.Load() }
 
 // Run reloads when the files change and on each signal, until ctx ends.
 func (r *Reloader) Run(ctx context.Context, signals <-chan os.Signal) {
-	ticker := time.NewTicker(lookInterval)
-	defer ticker.Stop()
+	looks := time.Tick(lookInterval)
 	for asked := false; ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-signals:
 			asked = true
-		case <-ticker.C:
+		case <-looks:
 		}
 		if r.proxy.Ready() && (asked || r.watcher.Changed()) {
 			asked = false
@@ -76,35 +70,26 @@ func (r *Reloader) Run(ctx context.Context, signals <-chan os.Signal) {
 }
 
 func (r *Reloader) reload() {
-	waiting, err := r.apply()
+	var waiting []string // for a restart
+	next, err := r.watcher.Load()
+	if err == nil {
+		waiting = keepFixed(next, r.Config())
+		err = r.proxy.Reload(next)
+	}
 	if err != nil {
 		r.log.Error("reload failed; the old rules stay in use", "error", err)
 		r.rejected.Set(1)
 		r.failed.Inc()
 		return
 	}
-	r.log.Info("reloaded", "rules", len(r.Config().Rules)+len(r.Config().Patterns))
+	r.config.Store(next)
+	r.log.Info("reloaded", "rules", len(next.Rules)+len(next.Patterns))
 	if len(waiting) > 0 {
 		r.log.Warn("a changed setting needs a restart; its old value stays in use", "settings", waiting)
 	}
 	r.rejected.Set(0)
 	r.restartNeeded.Set(float64(min(len(waiting), 1)))
 	r.succeeded.Inc()
-}
-
-// apply returns the settings that wait for a restart.
-func (r *Reloader) apply() ([]string, error) {
-	next, err := r.watcher.Load()
-	if err != nil {
-		return nil, err
-	}
-	running := r.Config()
-	waiting := keepFixed(next, running)
-	if err := r.proxy.Reload(next); err != nil {
-		return nil, err
-	}
-	r.config.Store(next)
-	return waiting, nil
 }
 
 // keepFixed gives next the running value of each setting that cannot change, and names those that differed.

@@ -3,6 +3,7 @@ package rules
 
 import (
 	"cmp"
+	"fmt"
 	"net/netip"
 	"reflect"
 	"strings"
@@ -146,6 +147,14 @@ type Flush struct {
 type Position struct {
 	File string
 	Line int
+}
+
+// Errorf returns an error that starts with the file and line.
+func (p Position) Errorf(format string, args ...any) error {
+	if p == (Position{}) {
+		return fmt.Errorf(format, args...)
+	}
+	return fmt.Errorf("%s:%d: %w", p.File, p.Line, fmt.Errorf(format, args...))
 }
 
 // Find returns the rule for a table, or nil. It ignores case, as the check for duplicate rules does.

@@ -10,8 +10,7 @@ import (
 	"strings"
 	"time"
 	"unicode"
-
-	"gopkg.in/yaml.v3"
+	"unicode/utf8"
 )
 
 const (
@@ -39,14 +38,14 @@ func (d *decoder) config(top field) *Config {
 		},
 	}
 	var all []Rule
-	observe, backend := false, top
-	d.mapping(top, readers{
+	var observe bool
+	given := d.mapping(top, readers{
 		"listen":    func(f field) { c.Listen = d.address(f) },
 		"admin":     func(f field) { c.Admin = d.hostPort(f) },
 		"state_dir": func(f field) { c.StateDir = d.path(f) },
 		"mode":      func(f field) { observe = d.observes(f) },
 		"tls":       func(f field) { c.TLS = d.certificate(f) },
-		"backend":   func(f field) { c.Backend, backend = d.backend(f), f },
+		"backend":   func(f field) { c.Backend = d.backend(f) },
 		"limits":    func(f field) { d.limits(f, &c.Limits) },
 		"rules":     func(f field) { all = d.rules(f) },
 
@@ -61,8 +60,8 @@ func (d *decoder) config(top field) *Config {
 			c.Rules = append(c.Rules, r)
 		}
 	}
-	switch {
-	case len(d.problems) > 0: // a misspelt field is not missing as well
+	switch backend := *cmp.Or(given["backend"], &top); {
+	case len(d.spoilt) > 0: // a misspelt field is not missing as well
 	case c.Backend.Address == "":
 		d.fail(backend, "backend.address is missing; give the MySQL server as HOST:PORT")
 	case slices.Contains(c.Backend.Addresses(), c.Listen):
@@ -93,14 +92,14 @@ func (d *decoder) certificate(parent field) (c Certificate) {
 func (d *decoder) backend(parent field) (b Backend) {
 	d.mapping(parent, readers{
 		"address":        func(f field) { b.Address, b.Others = d.servers(f) },
-		"user":           func(f field) { b.User, _ = d.text(f) },
-		"password":       func(f field) { b.Password, _ = d.exact(f) },
+		"user":           func(f field) { b.User = d.text(f) },
+		"password":       func(f field) { b.Password = d.exact(f) },
 		"password_file":  func(f field) { b.PasswordFile = d.path(f) },
 		"proxy_protocol": func(f field) { b.ProxyProtocol = d.choice(f, "true", "false") == "true" },
 		"tls": func(f field) {
 			d.mapping(f, readers{
 				"ca":          func(f field) { b.TLS.CAFile = d.path(f) },
-				"server_name": func(f field) { b.TLS.ServerName, _ = d.text(f) },
+				"server_name": func(f field) { b.TLS.ServerName = d.text(f) },
 			})
 		},
 	})
@@ -111,35 +110,30 @@ func (d *decoder) backend(parent field) (b Backend) {
 }
 
 func (d *decoder) servers(parent field) (first string, others []string) {
-	items := d.list(parent)
-	if len(items) == 0 || len(items) > maxServers {
-		d.fail(parent, "address must be HOST:PORT, or a list of at most %d", maxServers)
-		return "", nil
-	}
-	first = d.address(items[0])
-	for _, item := range items[1:] {
-		address := d.address(item)
-		if address == first || slices.Contains(others, address) {
+	for i, item := range d.list(parent, maxServers) {
+		switch address := d.address(item); {
+		case i == 0:
+			first = address
+		case address == first || slices.Contains(others, address):
 			d.fail(item, "address lists a server twice; remove one")
+		default:
+			others = append(others, address)
 		}
-		others = append(others, address)
+	}
+	if first == "" && len(parent.node.Content) == 0 {
+		d.fail(parent, "address must be HOST:PORT, or a list of at most %d", maxServers)
 	}
 	return first, others
 }
 
 func (d *decoder) networks(parent field) (networks []netip.Prefix) {
-	items := d.list(parent)
-	if len(items) > maxNetworks {
-		d.fail(parent, "%s has %d networks; the limit is %d", parent.name, len(items), maxNetworks)
-		return nil
-	}
-	for _, item := range items {
-		text, ok := d.text(item)
+	for _, item := range d.list(parent, maxNetworks) {
+		text := d.text(item)
 		network, err := netip.ParsePrefix(text)
 		if host, hostErr := netip.ParseAddr(text); hostErr == nil {
 			network, err = host.Unmap().Prefix(host.Unmap().BitLen())
 		}
-		if ok && err != nil {
+		if err != nil {
 			d.fail(item, "%s has %q; use an IP address or a network, such as 10.0.0.0/24", parent.name, text)
 		}
 		networks = append(networks, network)
@@ -162,25 +156,17 @@ func (d *decoder) limits(parent field, l *Limits) {
 }
 
 func (d *decoder) rules(parent field) (rules []Rule) {
-	items := d.list(parent)
-	if len(items) > maxRules {
-		d.fail(parent, "there are %d rules; the limit is %d", len(items), maxRules)
-		return nil
-	}
-	lines := map[[2]string]int{}
-	for _, item := range items {
+	for _, item := range d.list(parent, maxRules) {
 		item.name = "a rule"
 		rule := d.rule(item)
 		// Whether case matters is up to the server, so it may not tell two rules apart.
-		table := [2]string{strings.ToLower(rule.Schema), strings.ToLower(rule.Table)}
-		switch line, repeated := lines[table]; {
-		case !repeated || rule.Table == "":
-		case line == 0:
+		switch earlier := Find(rules, rule.Schema, rule.Table); {
+		case earlier == nil || rule.Table == "":
+		case item.line == 0:
 			d.fail(item, "table %q is given twice; remove one", rule.Name())
 		default:
-			d.fail(item, "table %q already has a rule on line %d; list all its columns there", rule.Name(), line)
+			d.fail(item, "table %q already has a rule on line %d; list all its columns there", rule.Name(), earlier.At.Line)
 		}
-		lines[table] = item.line
 		rules = append(rules, rule)
 	}
 	return rules
@@ -188,32 +174,29 @@ func (d *decoder) rules(parent field) (rules []Rule) {
 
 func (d *decoder) rule(item field) Rule {
 	r := Rule{Ack: AckCommit, Flush: Flush{MaxDelta: 10000}, At: d.at(item)}
-	problems, hasInterval, buckets := len(d.problems), false, item
-	transactions, group, groupField := "forward", Group{MaxSize: 64, MaxWait: time.Second}, (*field)(nil)
-	reads, readCache, cacheField := "exact", defaultReadCache, (*field)(nil)
-	d.mapping(item, readers{
-		"table": func(f field) { r.Schema, r.Table = d.table(f) },
-		"columns": func(f field) {
-			r.Columns, r.ColumnsAt = d.columns(f), d.at(f)
-			r.AutoColumns = isAuto(f)
-		},
+	spoilt := len(d.spoilt)
+	transactions, reads := "forward", "exact"
+	group, readCache := Group{MaxSize: 64, MaxWait: time.Second}, defaultReadCache
+	var flush map[string]*field
+	given := d.mapping(item, readers{
+		"table":        func(f field) { r.Schema, r.Table = d.table(f) },
+		"columns":      func(f field) { d.columns(f, &r) },
 		"keys":         func(f field) { r.Keys, r.KeysAt = d.keys(f), d.at(f) },
 		"mode":         func(f field) { r.Observe = d.observes(f) },
 		"ack":          func(f field) { r.Ack = Ack(d.choice(f, string(AckCommit), string(AckJournal), string(AckMemory))) },
 		"reads":        func(f field) { reads = d.choice(f, "exact", "stale", "cached") },
-		"read_cache":   func(f field) { readCache, cacheField = d.duration(f, time.Millisecond), &f },
+		"read_cache":   func(f field) { readCache = d.duration(f, time.Millisecond) },
 		"transactions": func(f field) { transactions = d.choice(f, "forward", "merge", "group", "auto") },
-		"buckets":      func(f field) { r.Buckets, buckets = int(d.integer(f, 0, maxBuckets)), f },
+		"buckets":      func(f field) { r.Buckets = int(d.integer(f, 0, maxBuckets)) },
 		"group": func(f field) {
-			groupField = &f
 			d.mapping(f, readers{
 				"max_size": func(f field) { group.MaxSize = int(d.integer(f, 2, maxGroupSize)) },
 				"max_wait": func(f field) { group.MaxWait = d.duration(f, time.Millisecond) },
 			})
 		},
 		"flush": func(f field) {
-			d.mapping(f, readers{
-				"interval":  func(f field) { r.Flush.Interval, hasInterval = d.duration(f, 0), true },
+			flush = d.mapping(f, readers{
+				"interval":  func(f field) { r.Flush.Interval = d.duration(f, 0) },
 				"max_delta": func(f field) { r.Flush.MaxDelta = d.integer(f, 1, math.MaxInt64) },
 				"max_rows":  func(f field) { r.Flush.MaxRows = int(d.integer(f, 1, 10000)) },
 			})
@@ -227,7 +210,7 @@ func (d *decoder) rule(item field) Rule {
 	if reads == "cached" {
 		r.ReadCache = readCache
 	}
-	if r.Ack != AckCommit && !hasInterval {
+	if r.Ack != AckCommit && flush["interval"] == nil {
 		r.Flush.Interval = backgroundInterval
 	}
 	if r.Ack != AckCommit { // whose flushes take a statement for each row
@@ -235,13 +218,13 @@ func (d *decoder) rule(item field) Rule {
 	}
 	r.Flush.MaxRows = cmp.Or(r.Flush.MaxRows, 128)
 	switch {
-	case len(d.problems) > problems:
+	case len(d.spoilt) > spoilt:
 	case r.Table == "":
 		d.fail(item, "this rule has no table; add table: SCHEMA.TABLE")
-	case r.ReadCache == 0 && cacheField != nil:
-		d.fail(*cacheField, "read_cache has no effect without reads: cached; add that, or remove read_cache")
-	case r.Group == nil && groupField != nil:
-		d.fail(*groupField, "group has no effect without transactions: auto or group; add one, or remove group")
+	case r.ReadCache == 0 && given["read_cache"] != nil:
+		d.fail(*given["read_cache"], "read_cache has no effect without reads: cached; add that, or remove read_cache")
+	case r.Group == nil && given["group"] != nil:
+		d.fail(*given["group"], "group has no effect without transactions: auto or group; add one, or remove group")
 	case r.Group != nil && !r.AllowsTurns():
 		d.fail(item, "transactions: %s goes only with ack: commit and no buckets, because its members must see the whole row; remove one of them", transactions)
 	case r.AutoColumns && !r.AllowsTurns():
@@ -249,11 +232,14 @@ func (d *decoder) rule(item field) Rule {
 	case !r.HasCounters() && r.OptsIn():
 		d.fail(item, "the rule for %q has no columns, which ack, buckets and transactions: merge need; list its counters as columns: [NAME]", r.Name())
 	case r.Buckets > 0 && r.Ack != AckCommit:
-		d.fail(buckets, "buckets cannot go with ack: %s, because transactions on buckets would not see changes "+
+		d.fail(*given["buckets"], "buckets cannot go with ack: %s, because transactions on buckets would not see changes "+
 			"that are acknowledged but not yet in MySQL; use ack: commit or remove buckets", r.Ack)
-	}
-	if len(d.problems) == problems && (r.Schema == Any || r.Table == Any) {
-		d.checkPattern(item, &r)
+	case r.Schema == Any && r.Table != Any:
+		d.fail(item, "%q has a * for the schema, so it needs one for the table too; write '*.*', or name the schema", r.Name())
+	case r.Table == Any && IsSystemSchema(r.Schema):
+		d.fail(item, "a rule with * never covers the server's own schemas; name the application's")
+	case r.Table == Any && (!r.AllowsTurns() || r.Keys != nil || reads != "exact"):
+		d.fail(item, "a rule with * takes only columns, transactions, group, flush and mode; give the table that needs more a rule of its own")
 	}
 	return r
 }
@@ -267,59 +253,58 @@ var (
 )
 
 func (d *decoder) table(f field) (schema, table string) {
-	text, ok := d.text(f)
-	if parts := tablePattern.FindStringSubmatch(text); parts != nil {
-		if slices.ContainsFunc(parts[1:], partialStar.MatchString) {
-			d.fail(f, "table is %q, but a * stands for a whole name; write SCHEMA.*, or put backticks around a name that holds one", text)
-		}
-		return d.name(f, parts[1]), d.name(f, parts[2])
-	}
-	if ok {
+	text := d.text(f)
+	parts := tablePattern.FindStringSubmatch(text)
+	if parts == nil {
 		d.fail(f, "table is %q; write it as SCHEMA.TABLE, with backticks around a name that holds a dot", text)
+		return "", ""
 	}
-	return "", ""
+	if slices.ContainsFunc(parts[1:], partialStar.MatchString) {
+		d.fail(f, "table is %q, but a * stands for a whole name; write SCHEMA.*, or put backticks around a name that holds one", text)
+	}
+	return d.name(f, parts[1]), d.name(f, parts[2])
 }
 
 func (d *decoder) name(f field, name string) string {
 	if quotedPattern.MatchString(name) {
 		name = strings.ReplaceAll(name[1:len(name)-1], "``", "`")
 	}
-	if strings.ToValidUTF8(name, "") != name || strings.ContainsFunc(name, unicode.IsControl) {
+	if !IsName(name) {
 		d.fail(f, "the name %q has a control character or is not UTF-8; type it again", name)
 	}
 	return name
 }
 
-// isAuto leaves [auto] for a column of that name.
-func isAuto(f field) bool {
-	return f.node.Kind == yaml.ScalarNode && strings.EqualFold(strings.TrimSpace(f.node.Value), "auto")
+// IsName reports whether a rule can hold a name.
+func IsName(name string) bool {
+	return utf8.ValidString(name) && !strings.ContainsFunc(name, unicode.IsControl)
 }
 
-func (d *decoder) columns(parent field) (columns []string) {
-	if isAuto(parent) {
-		return nil
+func (d *decoder) columns(parent field, r *Rule) {
+	r.ColumnsAt = d.at(parent)
+	r.AutoColumns = strings.EqualFold(strings.TrimSpace(parent.node.Value), "auto") // [auto] is left for a column of that name
+	if r.AutoColumns {
+		return
 	}
-	for _, item := range d.list(parent) {
-		text, ok := d.text(item)
-		name := d.name(item, text)
-		if len(columns) >= maxColumns {
-			d.fail(item, "there are more than %d columns; list only the counters", maxColumns)
-			break
-		}
-		if ok && slices.ContainsFunc(columns, func(other string) bool { return strings.EqualFold(name, other) }) {
+	for _, item := range d.list(parent, maxColumns) {
+		name := d.name(item, d.text(item))
+		if ContainsName(r.Columns, name) {
 			d.fail(item, "column %q is listed twice; remove one", name)
 		}
-		columns = append(columns, name)
+		r.Columns = append(r.Columns, name)
 	}
-	return columns
+}
+
+// ContainsName ignores case, as the server does for columns.
+func ContainsName(names []string, name string) bool {
+	return slices.ContainsFunc(names, func(other string) bool { return strings.EqualFold(name, other) })
 }
 
 func (d *decoder) keys(parent field) (keys [][]string) {
-	for _, item := range d.list(parent) {
+	for _, item := range d.list(parent, maxValues) {
 		var key []string
-		for _, part := range d.list(item) {
-			value, _ := d.exact(part)
-			key = append(key, value)
+		for _, part := range d.list(item, maxValues) {
+			key = append(key, d.exact(part))
 		}
 		if len(key) == 0 || len(keys) > 0 && len(key) != len(keys[0]) {
 			d.fail(item, `every key needs one value for each key column, as in [1, 2] or [[7, "eu"], [7, "us"]]`)

@@ -26,7 +26,7 @@ func (f *Flags) Config() (*Config, error) {
 	}
 	top := mappingOf("listen", f.Listen, "admin", f.Admin, "state_dir", f.StateDir)
 	top.Content = append(top.Content, scalar("backend"), mappingOf("address", f.Backend, "user", f.User), scalar("rules"), tables)
-	config, err := decode("", top)
+	config, err := new(decoder).decode(top)
 	if err == nil {
 		config.Backend.Password = f.Password
 	}

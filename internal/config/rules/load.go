@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -16,8 +17,7 @@ import (
 	"gopkg.in/yaml.v3"
 )
 
-// MaxFileBytes is the size limit of a rules file.
-const MaxFileBytes = 1 << 20
+const maxFileBytes = 1 << 20
 
 // Load reads and checks a rules file.
 func Load(path string) (*Config, error) {
@@ -34,8 +34,8 @@ func Read(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = file.Close() }()
-	return io.ReadAll(io.LimitReader(file, MaxFileBytes+1))
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, maxFileBytes+1))
 }
 
 // asUTF8 drops a byte order mark, and decodes the UTF-16 that it may announce.
@@ -47,8 +47,24 @@ func asUTF8(data []byte) []byte {
 }
 
 // Parse checks the contents of a rules file. Its error has a line for each problem.
-func Parse(file string, data []byte) (*Config, error) {
-	if len(data) > MaxFileBytes {
+func Parse(file string, data []byte) (*Config, error) { return (&decoder{file: file}).parse(data) }
+
+// ParseWithoutVariables is Parse for a shell that may lack the environment variables, such as the password's.
+func ParseWithoutVariables(file string, data []byte) (*Config, error) {
+	return (&decoder{file: file, excusesUnset: true}).parse(data)
+}
+
+func (d *decoder) parse(data []byte) (*Config, error) {
+	top, err := Tree(d.file, data)
+	if err != nil {
+		return nil, err
+	}
+	return d.decode(top)
+}
+
+// Tree returns the top of a file's YAML. Its errors never repeat a value.
+func Tree(file string, data []byte) (*yaml.Node, error) {
+	if len(data) > maxFileBytes {
 		return nil, fmt.Errorf("%s: the file is larger than 1 MiB; leave out keys to cover a whole table", file)
 	}
 	data = withPlainSpaces(asUTF8(data))
@@ -67,11 +83,11 @@ func Parse(file string, data []byte) (*Config, error) {
 	if err == nil && !isNull(second.Content[0]) {
 		return nil, Position{file, second.Line}.Errorf("a second YAML document starts here; remove the ---")
 	}
-	return decode(file, first.Content[0])
+	return first.Content[0], nil
 }
 
-func decode(file string, top *yaml.Node) (*Config, error) {
-	d := &decoder{file: file}
+func (d *decoder) decode(top *yaml.Node) (*Config, error) {
+	d.spoilt = map[field]bool{}
 	config := d.config(field{"the file", top, min(top.Line, 1)})
 	if len(d.problems) > 0 {
 		return nil, errors.Join(d.problems...)
@@ -94,28 +110,47 @@ func syntaxError(file string, data []byte, err error) error {
 	}
 	line, _ := strconv.Atoi(match[1])
 	message, lines := match[2], strings.Split(string(data), "\n")
-	first := func(from int, is func(string) bool) (Position, bool) {
-		for i := max(from, 1); i <= len(lines); i++ {
-			if is(lines[i-1]) {
-				return Position{file, i}, true
-			}
-		}
-		return Position{file, 1}, false
-	}
-	if at, found := first(1, bareStar.MatchString); found {
-		return at.Errorf(`YAML takes a * at the start for an alias; put it in quotes, as in table: "*.*"`)
+	at := func(index int) Position { return Position{file, max(index+1, 1)} }
+	if i := slices.IndexFunc(lines, bareStar.MatchString); i >= 0 {
+		return at(i).Errorf(`YAML takes a * at the start for an alias; put it in quotes, as in table: "*.*"`)
 	}
 	// The library's message would repeat a password that starts with *.
 	if anchor := unknownAnchor.FindStringSubmatch(message); anchor != nil {
-		at, _ := first(1, func(l string) bool { return strings.Contains(l, "*"+anchor[1]) })
-		return at.Errorf("a value starts with *, which names no anchor; put it in quotes")
+		i := slices.IndexFunc(lines, func(l string) bool { return strings.Contains(l, "*"+anchor[1]) })
+		return at(i).Errorf("a value starts with *, which names no anchor; put it in quotes")
 	}
-	if at, found := first(1, func(l string) bool { return !utf8.ValidString(l) }); found && strings.Contains(message, "UTF-8") {
-		return at.Errorf("this line is not UTF-8; save the file as UTF-8")
+	if i := slices.IndexFunc(lines, func(l string) bool { return !utf8.ValidString(l) }); i >= 0 && strings.Contains(message, "UTF-8") {
+		return at(i).Errorf("this line is not UTF-8; save the file as UTF-8")
 	}
-	if at, found := first(line, tabIndent.MatchString); found && at.Line <= line+1 {
-		return at.Errorf("this line is indented with a tab; use spaces")
+	for i := max(line-1, 0); i < min(line+1, len(lines)); i++ {
+		if tabIndent.MatchString(lines[i]) {
+			return at(i).Errorf("this line is indented with a tab; use spaces")
+		}
 	}
-	return Position{file, max(line, 1)}.Errorf("not valid YAML at or just after this line (%s); "+
+	return at(line-1).Errorf("not valid YAML at or just after this line (%s); "+
 		"check the indentation, and quote values that hold any of : # [ ] { } `", message)
+}
+
+var (
+	quotedOrSpaces = regexp.MustCompile(`"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|\p{Zs}+`)
+	anySpace       = regexp.MustCompile(`\p{Zs}`)
+)
+
+// withPlainSpaces puts plain spaces in place of the non-breaking ones that text from a web page
+// or a chat brings along. YAML takes those for letters. They stay inside a value, which may be a password.
+func withPlainSpaces(data []byte) []byte {
+	var plain bytes.Buffer
+	copied := 0
+	for _, match := range quotedOrSpaces.FindAllIndex(data, -1) {
+		start, end := match[0], match[1]
+		opens := start == 0 || strings.IndexByte("\r\n:,-[{", data[start-1]) >= 0
+		closes := end == len(data) || strings.IndexByte("\r\n:,#]}", data[end]) >= 0
+		if quoted := data[start] == '"' || data[start] == '\''; !quoted && (opens || closes) {
+			plain.Write(data[copied:start])
+			plain.Write(anySpace.ReplaceAll(data[start:end], []byte(" ")))
+			copied = end
+		}
+	}
+	plain.Write(data[copied:])
+	return plain.Bytes()
 }

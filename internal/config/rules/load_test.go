@@ -201,7 +201,7 @@ func TestErrorsNameLineAndFix(t *testing.T) {
 		{rule + "    keys: [1, 2", "not valid YAML"},
 		{rule + "  - {table: A.B, columns: m}", `:7: table "A.B" already has a rule on line 5`},
 		{rule + "    keys: [&k [" + strings.Repeat("1,", 2000) + "]" + strings.Repeat(",*k", 2000) + "]", ":7: aliases expand"},
-		{rule + strings.Repeat("#", MaxFileBytes), ": the file is larger than 1 MiB"},
+		{rule + strings.Repeat("#", maxFileBytes), ": the file is larger than 1 MiB"},
 	} {
 		_, err := Parse("r.yaml", []byte(c.text))
 		if err == nil || !strings.HasPrefix(err.Error(), "r.yaml:") || !strings.Contains(err.Error(), c.want) ||

@@ -2,7 +2,6 @@ package rules
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 )
 
@@ -28,26 +27,18 @@ func (c *Config) Covering(schema, table string) *Rule {
 
 // PatternFor returns the closest pattern that covers a table, or nil.
 func PatternFor(patterns []Rule, schema, table string) *Rule {
-	if IsSystemSchema(schema) || strings.HasPrefix(table, "_hotrow_") {
+	if !IsApplications(schema, table) {
 		return nil
 	}
 	return cmp.Or(Find(patterns, schema, Any), Find(patterns, Any, Any))
 }
 
-// IsSystemSchema reports whether a schema is one of the server's own, or none.
-func IsSystemSchema(name string) bool {
-	return slices.ContainsFunc([]string{"", "information_schema", "performance_schema", "mysql", "sys"},
-		func(system string) bool { return strings.EqualFold(name, system) })
+// IsApplications reports whether a table is neither the server's own nor hotrow's.
+func IsApplications(schema, table string) bool {
+	return !IsSystemSchema(schema) && !strings.HasPrefix(table, "_hotrow_")
 }
 
-// checkPattern refuses what a rule with a * cannot have.
-func (d *decoder) checkPattern(item field, r *Rule) {
-	switch {
-	case r.Table != Any:
-		d.fail(item, "%q has a * for the schema, so it needs one for the table too; write '*.*', or name the schema", r.Name())
-	case IsSystemSchema(r.Schema):
-		d.fail(item, "a rule with * never covers the server's own schemas; name the application's")
-	case r.Ack != AckCommit || r.Buckets > 0 || r.Keys != nil || r.StaleReads || r.ReadCache > 0:
-		d.fail(item, "a rule with * takes only columns, transactions, group, flush and mode; give the table that needs more a rule of its own")
-	}
+// IsSystemSchema reports whether a schema is one of the server's own, or none.
+func IsSystemSchema(name string) bool {
+	return ContainsName([]string{"", "information_schema", "performance_schema", "mysql", "sys"}, name)
 }

@@ -25,11 +25,11 @@ func (w *Watcher) Load() (*Config, error) {
 		return w.flags.Config()
 	}
 	data, err := Read(w.path)
-	var config *Config
-	if err == nil {
-		config, err = Parse(w.path, data)
-	}
 	w.loaded = digests{w.path: sha256.Sum256(data)}
+	if err != nil {
+		return nil, err
+	}
+	config, err := Parse(w.path, data)
 	if err != nil {
 		return nil, err
 	}

@@ -1,27 +1,29 @@
 package rulesfile
 
 import (
+	"cmp"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
-
-	"gopkg.in/yaml.v3"
 
 	"github.com/hotrow/hotrow/internal/config/rules"
 )
 
+var adminLine = regexp.MustCompile(`(?:^|[\r\n])admin:[^\r\n]*`)
+
 // AdminAddress returns the file's admin port. A mistake elsewhere in the file only draws a warning:
 // hotrow goes on with its old rules then, and that is when one wants to look at it.
 func AdminAddress(path string, warnings io.Writer) (string, error) {
-	config, problem := rules.Load(path)
-	if problem == nil {
-		return config.Admin, nil
-	}
-	t, err := readText(path)
+	stored, err := rules.Read(path)
 	if err != nil {
 		return "", err
 	}
-	config, err = rules.Parse(path, []byte(placeholderBackend+adminSetting(t)))
+	config, problem := rules.Parse(path, stored)
+	if problem == nil {
+		return config.Admin, nil
+	}
+	config, err = parseAdmin(stored)
 	if err != nil {
 		return "", problem
 	}
@@ -30,27 +32,18 @@ func AdminAddress(path string, warnings io.Writer) (string, error) {
 	return config.Admin, nil
 }
 
-// placeholderBackend makes a part of a file into a whole one.
-const placeholderBackend = "backend: {address: 'unused:1', user: unused}\n"
-
-func adminSetting(t text) string {
-	if top, err := parseTop(t.content); err == nil {
-		key, value := find(top, "admin")
-		if key == nil {
-			return ""
-		}
-		return setting("admin", value)
+// parseAdmin reads that field alone, if need be from its line alone.
+func parseAdmin(stored []byte) (*rules.Config, error) {
+	top, err := rules.Tree("", stored)
+	if err != nil {
+		top, err = rules.Tree("", []byte(cmp.Or(adminLine.FindString(decode(stored)), "{}")))
 	}
-	for _, line := range t.lines() {
-		if strings.HasPrefix(line, "admin:") {
-			return line
-		}
+	alone := rules.Flags{Backend: "unused:1"}
+	if _, value := find(top, "admin"); value != nil {
+		err = value.Decode(&alone.Admin)
 	}
-	return ""
-}
-
-// setting writes one top-level field by itself.
-func setting(name string, value *yaml.Node) string {
-	written, _ := yaml.Marshal(map[string]*yaml.Node{name: withoutAliases(value)}) // what was parsed can be written
-	return string(written)
+	if err != nil {
+		return nil, err
+	}
+	return alone.Config()
 }

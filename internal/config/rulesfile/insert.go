@@ -1,76 +1,67 @@
 package rulesfile
 
 import (
+	"cmp"
 	"errors"
 	"regexp"
 	"strings"
 
 	"gopkg.in/yaml.v3"
 
+	"github.com/hotrow/hotrow/internal/config/rules"
 	"github.com/hotrow/hotrow/internal/tool/advice"
 )
 
 var (
-	emptyValue  = regexp.MustCompile(`:[ \t]*(?:\[[ \t]*\]|~|null|Null|NULL)`)
+	// These are the breaks by which the YAML library counts lines.
+	lineWithEnd = regexp.MustCompile(`[^\r\n\x{85}\x{2028}\x{2029}]*(?:\r\n|[\r\n\x{85}\x{2028}\x{2029}]|$)`)
+	newline     = regexp.MustCompile(`\r\n?|\n`)
+	emptyValue  = regexp.MustCompile(`^([^:]*:)[ \t]*(?:\[[ \t]*\]|~|null|Null|NULL)`)
 	documentEnd = regexp.MustCompile(`^(?:---|\.\.\.)(?:\s|$)`)
 )
 
-// insert returns the text with the rules added. It writes no existing line anew, so comments and layout stay.
-func insert(t text, top *yaml.Node, added []advice.Suggestion) (string, error) {
-	lines := t.lines()
+// insert returns a file with the rules added. It writes no existing line anew, so comments and layout stay.
+func insert(stored []byte, added []advice.Suggestion) ([]byte, error) {
+	top, err := rules.Tree("", stored)
+	if err != nil {
+		return nil, err
+	}
+	lines := lineWithEnd.FindAllString(decode(stored), -1)
 	key, list := find(top, "rules")
 	margin := strings.Repeat(" ", top.Column-1)
 	inline := top.Style == yaml.FlowStyle
 	switch {
 	case key == nil && inline:
-		return insertAfterBracket(lines, top, `"rules": [`+inlineEntries(added)+"], "), nil
+		insertAfterBracket(lines, top, `"rules": [`+advice.InlineEntries(added)+"], ")
 	case key == nil:
-		return insertLines(t, lines, endOfDocument(lines, top), margin+"rules:\n"+blockEntries(margin+"  ", added)), nil
-	case !inline && (list.Tag == "!!null" || list.Kind == yaml.SequenceNode && len(list.Content) == 0 && emptyValue.MatchString(lines[key.Line-1])):
-		if at := emptyValue.FindStringIndex(lines[key.Line-1]); at != nil && at[0] == strings.Index(lines[key.Line-1], ":") {
-			lines[key.Line-1] = lines[key.Line-1][:at[0]+1] + lines[key.Line-1][at[1]:]
-		}
-		return insertLines(t, lines, endOfField(lines, top, key), blockEntries(margin+"  ", added)), nil
+		insertLines(lines, endOfDocument(lines, top), margin+"rules:\n"+advice.Entries(added, margin+"  "))
+	case !inline && (list.Tag == "!!null" || len(list.Content) == 0 && emptyValue.MatchString(lines[key.Line-1])):
+		lines[key.Line-1] = emptyValue.ReplaceAllString(lines[key.Line-1], "$1")
+		insertLines(lines, endOfField(lines, top, key), advice.Entries(added, margin+"  "))
 	case list.Kind != yaml.SequenceNode:
-		return "", errors.New("rules is not written as a list; begin each rule with a dash")
+		return nil, errors.New("rules is not written as a list; begin each rule with a dash")
 	case list.Style == yaml.FlowStyle && len(list.Content) == 0:
-		return insertAfterBracket(lines, list, inlineEntries(added)), nil
+		insertAfterBracket(lines, list, advice.InlineEntries(added))
 	case list.Style == yaml.FlowStyle:
-		return insertAfterBracket(lines, list, inlineEntries(added)+", "), nil
+		insertAfterBracket(lines, list, advice.InlineEntries(added)+", ")
 	default:
-		return insertLines(t, lines, endOfField(lines, top, key), blockEntries(strings.Repeat(" ", list.Column-1), added)), nil
+		insertLines(lines, endOfField(lines, top, key), advice.Entries(added, strings.Repeat(" ", list.Column-1)))
 	}
+	return encodingOf(stored).NewEncoder().Bytes([]byte(strings.Join(lines, "")))
 }
 
-func blockEntries(indent string, added []advice.Suggestion) string {
-	var entries strings.Builder
-	for _, s := range added {
-		entries.WriteString(s.Entry(indent))
-	}
-	return entries.String()
-}
-
-func inlineEntries(added []advice.Suggestion) string {
-	entries := make([]string, len(added))
-	for i, s := range added {
-		entries[i] = s.InlineEntry()
-	}
-	return strings.Join(entries, ", ")
-}
-
-func insertAfterBracket(lines []string, collection *yaml.Node, added string) string {
+func insertAfterBracket(lines []string, collection *yaml.Node, added string) {
 	line := []rune(lines[collection.Line-1])
 	at := min(collection.Column, len(line))
 	lines[collection.Line-1] = string(line[:at]) + added + string(line[at:])
-	return strings.Join(lines, "")
 }
 
-func insertLines(t text, lines []string, at int, added string) string {
-	before := strings.Join(lines[:at], "")
-	if !strings.HasSuffix(before, "\n") && !strings.HasSuffix(before, "\r") {
+// insertLines gives what it adds the line ends of the file.
+func insertLines(lines []string, after int, added string) {
+	if !newline.MatchString(lines[after-1]) {
 		added = "\n" + added
 	}
-	return before + t.withOwnNewlines(added) + strings.Join(lines[at:], "")
+	lines[after-1] += strings.ReplaceAll(added, "\n", cmp.Or(newline.FindString(lines[0]), "\n"))
 }
 
 // endOfDocument counts the lines before any closing marker.

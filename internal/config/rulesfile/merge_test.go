@@ -49,7 +49,7 @@ func merge(path string) error {
 	if err != nil {
 		return err
 	}
-	return m.Store()
+	return m.Store(nil)
 }
 
 // Each @ is a place where the new rules go. What stands between two is replaced.
@@ -68,6 +68,7 @@ var layouts = map[string]string{
 	"markers":         "---\n" + backend + "@...\n",
 	"trailing marker": backend + "rules:\n- table: d.t\n@---\n",
 	"anchors":         backend + "rules:\n- {table: d.t, flush: &f {max_rows: 3}}\n- {table: d.u, flush: *f}\n@",
+	"unplain spaces":  backend + "rules:\n\u00a0\u00a0- table: d.t\n@",
 	"JSON":            `{@"backend": {"address": "db:1", "user": "é"}}`,
 	"JSON with rules": `{"backend": {"address": "db:1", "user": "é"}, "rules": [@{"table": "d.t"}]}`,
 }
@@ -121,7 +122,7 @@ func TestAnExistingRuleIsLeftAlone(t *testing.T) {
 	path := newFile(t, rule)
 	m, err := Plan(path, suggested[:1])
 	must(t, err)
-	must(t, m.Store())
+	must(t, m.Store(nil))
 	if contents(t, path) != rule || !strings.Contains(advice.Remarks(m.Suggestions), "Add to its columns: [stock]") {
 		t.Errorf("%s\n%+v", contents(t, path), m.Suggestions)
 	}
@@ -146,18 +147,20 @@ func TestAFileThatCannotTakeRulesIsLeftAlone(t *testing.T) {
 		fmt.Fprintf(&full, "- table: d.t%d\n", i)
 	}
 	for content, want := range map[string]string{
-		"":                                                  "the file is empty",
-		backend + "rules:\nrules:\n":                        "rules.yaml:3: rules is already set",
-		backend + "rules:\n\t- table: d.t\n":                "indented with a tab",
-		backend + "rules:\n- tabel: d.t\n":                  `rules.yaml:3: unknown field "tabel"`,
-		backend + "rules: &r [*r]\n":                        "must hold fields",
-		backend + "rules: {table: d.t}\n":                   "not written as a list",
-		backend + "rules: !!seq [{table: d.t}]\n":           "nothing was written",
-		"backend: {password: *hunter2}\n":                   "starts with *",
-		"backend: {address: 'db:1'}\n":                      "backend.user is missing",
-		backend + "rules:\n" + full.String():                "the limit is 1000",
-		backend + strings.Repeat("#", 1<<20-100):            "would be larger than 1 MiB",
-		backend + strings.Repeat("#", rules.MaxFileBytes+1): "is larger than 1 MiB",
+		"":                                                "the file is empty",
+		backend + "rules:\nrules:\n":                      "rules.yaml:3: rules is already set",
+		backend + "rules:\n\t- table: d.t\n":              "indented with a tab",
+		backend + "rules:\n- tabel: d.t\n":                `rules.yaml:3: unknown field "tabel"`,
+		backend + "rules: &r [*r]\n":                      "must hold fields",
+		backend + "rules: {table: d.t}\n":                 "not written as a list",
+		backend + "rules: !!seq [{table: d.t}]\n":         "nothing was written",
+		backend + "listen: 3307\n":                        "listen must be HOST:PORT",
+		backend + "rules:\n- table: shop.sku${NOT_SET}\n": "NOT_SET is not set",
+		"backend: {password: *hunter2}\n":                 "starts with *",
+		"backend: {address: 'db:1'}\n":                    "backend.user is missing",
+		backend + "rules:\n" + full.String():              "the limit is 1000",
+		backend + strings.Repeat("#", 1<<20-100):          "the file is larger than 1 MiB",
+		backend + strings.Repeat("#", 1<<20+1):            "is larger than 1 MiB",
 	} {
 		path := newFile(t, content)
 		if err := merge(path); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
@@ -176,7 +179,7 @@ func TestStoreKeepsLinksAndModeAndOthersEdits(t *testing.T) {
 	m, err := Plan(link, suggested)
 	must(t, err)
 	must(t, os.WriteFile(target, []byte(backend+"# edited\n"), 0))
-	if err := m.Store(); err == nil || contents(t, target) != backend+"# edited\n" {
+	if err := m.Store(nil); err == nil || contents(t, target) != backend+"# edited\n" {
 		t.Errorf("over an edit: %v", err)
 	}
 	must(t, merge(link))

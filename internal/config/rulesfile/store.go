@@ -5,15 +5,23 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"syscall"
 
 	"github.com/google/renameio/v2"
+
+	"github.com/hotrow/hotrow/internal/config/rules"
 )
 
-// Store replaces the file in one step, so that a running hotrow never reads a part. Links, mode and owner stay.
-func (m *Merge) Store() error {
+// Store writes the file. If the shell has opened it with >>, appending is that output. It is used if it can be,
+// since whatever else the shell writes there would be lost with a replaced file.
+func (m *Merge) Store(appending *os.File) error {
 	if len(m.Added) == 0 {
 		return nil
+	}
+	if suffix, appends := bytes.CutPrefix(m.after, m.before); appends && appending != nil {
+		_, err := appending.Write(suffix)
+		return err
 	}
 	if err := m.replace(); err != nil {
 		return fmt.Errorf("%s: nothing was written: %w", m.path, err)
@@ -21,6 +29,7 @@ func (m *Merge) Store() error {
 	return nil
 }
 
+// replace takes one step, so that a running hotrow never reads a part. Links, mode and owner stay.
 func (m *Merge) replace() error {
 	target, err := filepath.EvalSymlinks(m.path)
 	if err != nil {
@@ -51,8 +60,32 @@ func (m *Merge) replace() error {
 	if _, err := file.Write(m.after); err != nil {
 		return err
 	}
-	if now, err := readText(target); err != nil || !bytes.Equal(now.stored, m.before) {
+	if now, err := rules.Read(target); err != nil || !bytes.Equal(now, m.before) {
 		return fmt.Errorf("%s has changed meanwhile; run the command again", target)
 	}
 	return file.CloseAtomicallyReplace()
+}
+
+var anyContent = regexp.MustCompile(`(?m)^\s*[^#\s]`)
+
+// Behind returns the path of the rules file that output is redirected to, or "". config is where one is expected.
+func Behind(output *os.File, config string) string {
+	opened, err := output.Stat()
+	if err != nil || !opened.Mode().IsRegular() {
+		return ""
+	}
+	if expected, err := os.Stat(config); err == nil && os.SameFile(opened, expected) {
+		if stored, err := rules.Read(config); err == nil && !anyContent.MatchString(decode(stored)) {
+			return ""
+		}
+		return config
+	}
+	path, _ := os.Readlink(fmt.Sprint("/proc/self/fd/", output.Fd())) // only Linux tells
+	// What cannot be read has no backend.
+	stored, _ := rules.Read(path)
+	top, _ := rules.Tree(path, stored)
+	if backend, _ := find(top, "backend"); backend == nil {
+		return ""
+	}
+	return path
 }

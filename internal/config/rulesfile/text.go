@@ -3,55 +3,39 @@ package rulesfile
 
 import (
 	"bytes"
-	"fmt"
-	"regexp"
-	"strings"
+	"slices"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
-
-	"github.com/hotrow/hotrow/internal/config/rules"
+	"gopkg.in/yaml.v3"
 )
 
-// text is a file's contents in UTF-8, and how to store them again as they were.
-type text struct {
-	content  string
-	encoding encoding.Encoding
-	stored   []byte
-}
-
-func readText(path string) (text, error) {
-	stored, err := rules.Read(path)
-	if err != nil {
-		return text{}, err
-	}
-	t := text{encoding: encoding.Nop, stored: stored}
+func encodingOf(stored []byte) encoding.Encoding {
 	switch {
-	case len(t.stored) > rules.MaxFileBytes:
-		return t, fmt.Errorf("%s: the file is larger than 1 MiB", path)
-	case bytes.HasPrefix(t.stored, []byte("\xef\xbb\xbf")):
-		t.encoding = unicode.UTF8BOM
-	case bytes.HasPrefix(t.stored, []byte("\xff\xfe")):
-		t.encoding = unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)
-	case bytes.HasPrefix(t.stored, []byte("\xfe\xff")):
-		t.encoding = unicode.UTF16(unicode.BigEndian, unicode.UseBOM)
+	case bytes.HasPrefix(stored, []byte("\xef\xbb\xbf")):
+		return unicode.UTF8BOM
+	case bytes.HasPrefix(stored, []byte("\xff\xfe")):
+		return unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)
+	case bytes.HasPrefix(stored, []byte("\xfe\xff")):
+		return unicode.UTF16(unicode.BigEndian, unicode.UseBOM)
 	}
-	t.content, err = t.encoding.NewDecoder().String(string(t.stored))
-	return t, err
+	return encoding.Nop
 }
 
-// These are the breaks by which the YAML library counts lines.
-var linePattern = regexp.MustCompile(`[^\r\n\x{85}\x{2028}\x{2029}]*(?:\r\n|[\r\n\x{85}\x{2028}\x{2029}]|$)`)
+func decode(stored []byte) string {
+	text, _ := encodingOf(stored).NewDecoder().Bytes(stored) // these replace what is invalid
+	return string(text)
+}
 
-// lines keeps their ends.
-func (t text) lines() []string { return linePattern.FindAllString(t.content, -1) }
-
-var newlinePattern = regexp.MustCompile(`\r\n?|\n`)
-
-// withOwnNewlines gives added text the line ends of the file.
-func (t text) withOwnNewlines(added string) string {
-	if newline := newlinePattern.FindString(t.content); newline != "" {
-		return strings.ReplaceAll(added, "\n", newline)
+// find returns a top-level field, or nil.
+func find(top *yaml.Node, name string) (key, value *yaml.Node) {
+	if top == nil || top.Kind != yaml.MappingNode {
+		return nil, nil
 	}
-	return added
+	for pair := range slices.Chunk(top.Content, 2) {
+		if pair[0].Value == name {
+			return pair[0], pair[1]
+		}
+	}
+	return nil, nil
 }

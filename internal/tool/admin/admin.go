@@ -2,6 +2,7 @@
 package admin
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -17,7 +18,6 @@ import (
 
 	"github.com/hotrow/hotrow/internal/config/rules"
 	"github.com/hotrow/hotrow/internal/server/backend"
-	"github.com/hotrow/hotrow/internal/server/schema"
 	"github.com/hotrow/hotrow/internal/tool/advice"
 	"github.com/hotrow/hotrow/internal/tool/hotspot"
 )
@@ -43,15 +43,10 @@ type Source struct {
 	Query func(work func(*backend.Conn) error) error
 }
 
-// Top is the answer of /top.
-type Top struct {
-	Server       *ServerStatus `json:"server,omitempty"`
-	ServerError  string        `json:"server_error,omitempty"`
-	AccountError string        `json:"account_error,omitempty"`
-	Primary      string        `json:"primary,omitempty"` // with a list of addresses
-	PrimaryError string        `json:"primary_error,omitempty"`
-	Unseen       string        `json:"unseen_waits,omitempty"` // says that clients wait for a row which is not among Rows
-	Rows         []hotspot.Row `json:"rows"`
+type instance struct {
+	Source
+	querying sync.Mutex
+	status   statusCache
 }
 
 // Start serves the admin port until the returned server is closed.
@@ -63,80 +58,52 @@ func Start(address string, source Source) (*http.Server, error) {
 	// AWS's NLB starts its health checks with a PROXY header too.
 	listener = &proxyproto.Listener{Listener: listener, ConnPolicy: func(proxyproto.ConnPolicyOptions) (proxyproto.Policy, error) { return proxyproto.IGNORE, nil }}
 	server := &http.Server{
-		Handler: routes(source), MaxHeaderBytes: maxHeaderBytes,
+		Handler: (&instance{Source: source}).routes(), MaxHeaderBytes: maxHeaderBytes,
 		ReadTimeout: requestTimeout, WriteTimeout: requestTimeout, IdleTimeout: idleTimeout,
 	}
 	go func() { _ = server.Serve(listener) }() // it retries what can pass, and otherwise ends only on Close
 	return server, nil
 }
 
-func routes(source Source) *http.ServeMux {
-	source.Query = source.oneQueryAtATime()
-	status := &statusCache{query: source.Query, health: source.Health}
+func (in *instance) routes() *http.ServeMux {
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(source.Metrics, promhttp.HandlerOpts{}))
+	mux.Handle("GET /metrics", promhttp.HandlerFor(in.Metrics, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if !source.Ready() {
+		if !in.Ready() {
 			http.Error(w, "not ready", http.StatusServiceUnavailable)
 			return
 		}
 		_, _ = io.WriteString(w, "ready\n")
 	})
-	mux.HandleFunc("GET /top", func(w http.ResponseWriter, r *http.Request) {
-		if limit, ok := count(w, r, "rows", DefaultRows); ok {
-			top := status.get()
-			top.Rows = source.Hotspots.Rows(time.Now())
-			top.noteUnseenWaits()
-			top.Rows = top.Rows[:min(limit, len(top.Rows))]
-			reply(w, top)
-		}
-	})
-	mux.HandleFunc("GET /suggest", func(w http.ResponseWriter, r *http.Request) {
-		if minRate, ok := count(w, r, "min_rate", DefaultMinRate); ok {
-			reply(w, advice.Suggest(source.Hotspots.Evidence(time.Now(), float64(minRate)), float64(minRate), source.Config(), source.loadTable))
-		}
-	})
+	mux.Handle("GET /top", withCount("rows", DefaultRows, in.top))
+	mux.Handle("GET /suggest", withCount("min_rate", DefaultMinRate, in.suggest))
 	return mux
 }
 
-// oneQueryAtATime leaves the rest of hotrow's connections to its flushes.
-func (s Source) oneQueryAtATime() func(func(*backend.Conn) error) error {
-	var mu sync.Mutex
-	return func(work func(*backend.Conn) error) error {
-		if s.Config().Backend.User == "" {
-			return errors.New("the rules file has no backend.user")
+// withCount answers in JSON to a request whose one parameter is a whole number.
+func withCount[T any](parameter string, absent int, answer func(int) T) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		n, err := strconv.ParseUint(cmp.Or(r.URL.Query().Get(parameter), strconv.Itoa(absent)), 10, 31)
+		if err != nil {
+			http.Error(w, parameter+" must be a whole number", http.StatusBadRequest)
+			return
 		}
-		mu.Lock()
-		defer mu.Unlock()
-		return s.Query(work)
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(answer(int(n))) // fails only if the caller has left
 	}
 }
 
-func (s Source) loadTable(schemaName, name string) (table *schema.Table, err error) {
-	err = s.Query(func(conn *backend.Conn) error {
-		table, err = schema.Load(conn, schemaName, name, nil)
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	return table, nil
+func (in *instance) suggest(minRate int) []advice.Suggestion {
+	return advice.Suggest(in.Hotspots.Evidence(time.Now(), float64(minRate)), float64(minRate), in.Config(), in.queryAlone)
 }
 
-func count(w http.ResponseWriter, r *http.Request, name string, absent int) (int, bool) {
-	text := r.URL.Query().Get(name)
-	if text == "" {
-		return absent, true
+// queryAlone leaves the rest of hotrow's connections to its flushes.
+func (in *instance) queryAlone(work func(*backend.Conn) error) error {
+	if in.Config().Backend.User == "" {
+		return errors.New("the rules file has no backend.user")
 	}
-	n, err := strconv.ParseUint(text, 10, 31)
-	if err != nil {
-		http.Error(w, name+" must be a whole number", http.StatusBadRequest)
-	}
-	return int(n), err == nil
-}
-
-func reply[T any](w http.ResponseWriter, answer T) {
-	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(answer) // fails only if the caller has left
+	in.querying.Lock()
+	defer in.querying.Unlock()
+	return in.Query(work)
 }

@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -17,26 +16,22 @@ const (
 )
 
 // FetchTop asks the instance at address for its hottest rows.
-func FetchTop(ctx context.Context, address string, rows uint) (Top, error) {
-	return fetch[Top](ctx, address, fmt.Sprint("/top?rows=", rows))
+func FetchTop(address string, rows uint) (Top, error) {
+	return fetch[Top](address, fmt.Sprint("/top?rows=", rows))
 }
 
 // FetchSuggestions asks the instance at address for rules that cover its hot rows.
-func FetchSuggestions(ctx context.Context, address string, minRate uint) ([]advice.Suggestion, error) {
-	return fetch[[]advice.Suggestion](ctx, address, fmt.Sprint("/suggest?min_rate=", minRate))
+func FetchSuggestions(address string, minRate uint) ([]advice.Suggestion, error) {
+	return fetch[[]advice.Suggestion](address, fmt.Sprint("/suggest?min_rate=", minRate))
 }
 
-func fetch[T any](ctx context.Context, address, path string) (answer T, err error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+path, nil)
-	if err != nil {
-		return answer, fmt.Errorf("the admin address %q is not HOST:PORT", address)
-	}
+func fetch[T any](address, path string) (answer T, err error) {
 	client := http.Client{Timeout: requestTimeout}
-	response, err := client.Do(request)
+	response, err := client.Get("http://" + address + path)
 	if err != nil {
 		return answer, fmt.Errorf("no hotrow answers at %s; start `hotrow serve`, or name its admin port with --admin or --config: %w", address, err)
 	}
-	defer func() { _ = response.Body.Close() }()
+	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
 		return answer, fmt.Errorf("%s answered %s with %q", address, path, response.Status)
 	}

@@ -7,8 +7,6 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
@@ -62,18 +60,23 @@ type Option struct {
 // IsNewRule reports whether the suggestion is a rule to add, and not just a remark.
 func (s *Suggestion) IsNewRule() bool { return s.Obstacle == "" && !s.Ruled }
 
-// Loader returns a table's definition. Without one, the statements' text has to do.
-type Loader func(schema, table string) (*schema.Table, error)
-
 // Suggest advises on each table. A row that serves fewer than minRate clients a second counts as held, not hot.
-func Suggest(tables []hotspot.Evidence, minRate float64, current *rules.Config, load Loader) []Suggestion {
+// query lends a connection, for the table's definition. Without that, the statements' text has to do.
+func Suggest(tables []hotspot.Evidence, minRate float64, current *rules.Config, query func(func(*backend.Conn) error) error) []Suggestion {
 	suggestions := []Suggestion{}
 	for _, e := range tables {
 		c := candidate{Evidence: e, Suggestion: Suggestion{
 			Schema: e.Schema, Table: e.Table, Columns: []string{}, HottestKey: e.Key, PeakRate: e.Rate, HotRows: max(e.HotRows, 1),
 			Queue: Queue{math.Round(e.Clients), e.InTransactions, e.Watched},
 		}}
-		c.advise(minRate, current, load)
+		err := query(func(conn *backend.Conn) (err error) {
+			c.definition, err = schema.Load(conn, e.Schema, e.Table, nil)
+			return err
+		})
+		if err != nil {
+			c.definition, c.Suggestion.Unverified = nil, err.Error()
+		}
+		c.advise(minRate, current, backend.ErrorCode(err))
 		suggestions = append(suggestions, c.Suggestion)
 	}
 	return suggestions
@@ -89,19 +92,15 @@ type candidate struct {
 	forwarded  string        // why, if every one would be
 }
 
-func (c *candidate) advise(minRate float64, current *rules.Config, load Loader) {
+// advise takes the error with which the server refused the table's definition, or 0.
+func (c *candidate) advise(minRate float64, current *rules.Config, refusal uint16) {
 	s := &c.Suggestion
-	definition, err := load(c.Schema, c.Table)
-	if err != nil {
-		s.Unverified = err.Error()
-	}
-	c.definition = definition
 	c.chooseColumns()
 	rule := s.CompareWith(current)
-	switch code, names := backend.ErrorCode(err), c.Schema+c.Table+strings.Join(s.Columns, ""); {
-	case code == mysql.ER_NO_SUCH_TABLE || code == mysql.ER_BAD_DB_ERROR: // a rule for it would be refused, with all the others
+	switch {
+	case refusal == mysql.ER_NO_SUCH_TABLE || refusal == mysql.ER_BAD_DB_ERROR: // a rule for it would be refused, with all the others
 		s.Obstacle = "the table is temporary or does not exist"
-	case !utf8.ValidString(names) || strings.ContainsFunc(names, unicode.IsControl):
+	case !rules.IsName(c.Schema + c.Table + strings.Join(s.Columns, "")):
 		s.Obstacle = "a name has a control character or is not UTF-8, which no rule can hold"
 	case c.StoredCode != "":
 		s.Obstacle = "the row is written inside " + c.StoredCode + ", where hotrow cannot reach it. Send that UPDATE from the application, and hotrow can"
@@ -110,7 +109,7 @@ func (c *candidate) advise(minRate float64, current *rules.Config, load Loader) 
 	case c.Watched && c.Rate < minRate && (!c.isHeld() || c.Hold > longestHeld):
 		s.Obstacle = fmt.Sprintf("each holder keeps the row for about %.0f ms; shorten that transaction", 1000*c.Hold)
 	// A group of transactions can help where no statement could be merged or grouped.
-	case c.forwarded != "" && (!c.InTransactions || definition != nil && !definition.InnoDB):
+	case c.forwarded != "" && (!c.InTransactions || c.definition != nil && !c.definition.InnoDB):
 		s.Obstacle = c.forwarded
 	default:
 		c.forecast(&rule)
@@ -130,7 +129,7 @@ func (c *candidate) chooseColumns() {
 		helps, c.forwarded = helps || forwarded == "", cmp.Or(c.forwarded, forwarded)
 		for _, column := range one.Counters {
 			sums[one.Statement] = summed
-			if summed && !containsName(s.Columns, column) {
+			if summed && !rules.ContainsName(s.Columns, column) {
 				s.Columns = append(s.Columns, column)
 			}
 		}
@@ -161,11 +160,7 @@ func (s *Suggestion) CompareWith(current *rules.Config) (rule rules.Rule) {
 	s.Ruled, s.MissingColumns = false, nil
 	if found := current.Covering(s.Schema, s.Table); found != nil {
 		rule, s.Ruled = *found, true
-		s.MissingColumns = slices.DeleteFunc(slices.Clone(s.Columns), func(c string) bool { return rule.AutoColumns || containsName(rule.Columns, c) })
+		s.MissingColumns = slices.DeleteFunc(slices.Clone(s.Columns), func(c string) bool { return rule.AutoColumns || rules.ContainsName(rule.Columns, c) })
 	}
 	return rule
-}
-
-func containsName(names []string, name string) bool {
-	return slices.ContainsFunc(names, func(other string) bool { return strings.EqualFold(name, other) })
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/hotrow/hotrow/internal/config/rules"
+	"github.com/hotrow/hotrow/internal/server/backend"
 	"github.com/hotrow/hotrow/internal/server/schema"
 	"github.com/hotrow/hotrow/internal/tool/hotspot"
 	"github.com/hotrow/hotrow/rewrite"
@@ -34,7 +35,7 @@ func advise(t *testing.T, statements string, e evidence, current ...rules.Rule) 
 	e.Schema, e.Table, e.Watched = "d", cmp.Or(e.Table, "t"), true
 	e.Clients, e.Rate = cmp.Or(e.Clients, 32), cmp.Or(e.Rate, 200)
 	e.Hold = 1 / e.Rate
-	denied := func(string, string) (*schema.Table, error) { return nil, errors.New("denied") }
+	denied := func(func(*backend.Conn) error) error { return errors.New("denied") }
 	return Suggest([]evidence{e}, 10, &rules.Config{Rules: current}, denied)[0]
 }
 

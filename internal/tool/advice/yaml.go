@@ -12,16 +12,10 @@ import (
 
 // YAML writes suggestions as the rules section of a rules file. Whatever is not a new rule is a comment.
 func YAML(suggestions []Suggestion) string {
-	var entries strings.Builder
-	for _, s := range suggestions {
-		if s.IsNewRule() {
-			entries.WriteString(s.Entry("  "))
-		}
+	if entries := Entries(suggestions, "  "); entries != "" {
+		return Remarks(suggestions) + "rules:\n" + entries
 	}
-	if entries.Len() == 0 {
-		return Remarks(suggestions)
-	}
-	return Remarks(suggestions) + "rules:\n" + entries.String()
+	return Remarks(suggestions)
 }
 
 // Remarks writes, as comments, the suggestions that are no new rules.
@@ -39,7 +33,7 @@ func Remarks(suggestions []Suggestion) string {
 				fmt.Fprintf(&notes, "# %s: %s. It has a rule already.\n", name, s.heat())
 			}
 			if len(s.MissingColumns) > 0 {
-				fmt.Fprintf(&notes, "#   Add to its columns: %s\n", yamlList(s.MissingColumns))
+				fmt.Fprintf(&notes, "#   Add to its columns: %s\n", list(s.MissingColumns, yamlText))
 			}
 			notes.WriteString(s.options("#   "))
 		}
@@ -47,29 +41,36 @@ func Remarks(suggestions []Suggestion) string {
 	return notes.String()
 }
 
-// Entry writes the rule as an item of a block list, with its comments.
-func (s *Suggestion) Entry(indent string) string {
-	text := fmt.Sprintf("%s# %s\n", indent, s.heat())
-	if s.Gain > 0 {
-		text += fmt.Sprintf("%s# This rule would gain about %.1fx.\n", indent, s.Gain)
+// Entries writes the new rules as the items of a block list, with their comments.
+func Entries(suggestions []Suggestion, indent string) string {
+	var text strings.Builder
+	for _, s := range suggestions {
+		if !s.IsNewRule() {
+			continue
+		}
+		fmt.Fprintf(&text, "%s# %s\n", indent, s.heat())
+		if s.Gain > 0 {
+			fmt.Fprintf(&text, "%s# This rule would gain about %.1fx.\n", indent, s.Gain)
+		}
+		if s.Unverified != "" {
+			fmt.Fprintf(&text, "%s# hotrow's account cannot inspect this table yet; `hotrow check` lists the grants.\n", indent)
+		}
+		columns := "# No columns: nothing can be summed, so writes of a row share commits as they are."
+		if len(s.Columns) > 0 {
+			columns = "columns: " + list(s.Columns, yamlText)
+		}
+		fmt.Fprintf(&text, "%[1]s- table: %[2]s\n%[1]s  %[3]s\n%[4]s", indent, yamlText(s.ruleTable()), columns, s.options(indent+"  # "))
 	}
-	if s.Unverified != "" {
-		text += indent + "# hotrow's account cannot inspect this table yet; `hotrow check` lists the grants.\n"
-	}
-	columns := "# No columns: nothing can be summed, so writes of a row share commits as they are."
-	if len(s.Columns) > 0 {
-		columns = "columns: " + yamlList(s.Columns)
-	}
-	return text + fmt.Sprintf("%[1]s- table: %[2]s\n%[1]s  %[3]s\n%[4]s", indent, yamlText(s.ruleTable()), columns, s.options(indent+"  # "))
+	return text.String()
 }
 
-// InlineEntry writes the rule as an item of a list in brackets. It is quoted throughout, since such a file may be JSON.
-func (s *Suggestion) InlineEntry() string {
-	columns := make([]string, len(s.Columns))
-	for i, column := range s.Columns {
-		columns[i] = strconv.Quote(ruleName(column))
+// InlineEntries writes rules as the items of a list in brackets. They are quoted throughout, since such a file may be JSON.
+func InlineEntries(newRules []Suggestion) string {
+	var entries []string
+	for _, s := range newRules {
+		entries = append(entries, fmt.Sprintf(`{"table": %q, "columns": %s}`, s.ruleTable(), list(s.Columns, strconv.Quote)))
 	}
-	return fmt.Sprintf(`{"table": %q, "columns": [%s]}`, s.ruleTable(), strings.Join(columns, ", "))
+	return strings.Join(entries, ", ")
 }
 
 func (s *Suggestion) ruleTable() string { return ruleName(s.Schema) + "." + ruleName(s.Table) }
@@ -123,10 +124,10 @@ func yamlText(text string) string {
 	return strconv.Quote(text) // YAML has the same escapes
 }
 
-func yamlList(columns []string) string {
+func list(columns []string, quote func(string) string) string {
 	items := make([]string, len(columns))
 	for i, column := range columns {
-		items[i] = yamlText(ruleName(column))
+		items[i] = quote(ruleName(column))
 	}
 	return "[" + strings.Join(items, ", ") + "]"
 }

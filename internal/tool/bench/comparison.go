@@ -1,140 +1,150 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
-	"text/tabwriter"
+	"os"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
+	"github.com/hotrow/hotrow/internal/config/rules"
+	"github.com/hotrow/hotrow/internal/net/certs"
 	"github.com/hotrow/hotrow/internal/server/backend"
 	"github.com/hotrow/hotrow/internal/sql/sqltext"
 )
 
+const (
+	maxClients = 10_000
+	maxSeconds = 3600
+)
+
 // Comparison runs one load directly and then through a hotrow of its own.
 type Comparison struct {
-	Load     *Load
-	Plan     Plan
-	Proxy    ProxyConfig // its Schema must not exist: it is created and dropped
-	TLS      *tls.Config // for reaching the server; nil: clients use no TLS
-	Progress func(side string, elapsed time.Duration, perSecond float64)
+	Load    string  `json:"load"`
+	Mode    string  `json:"mode"`
+	Clients int     `json:"clients"`
+	Seconds float64 `json:"seconds"`
+	Schema  string  `json:"-"` // must not exist: it is created and dropped
+	TLS     bool    `json:"-"` // for clients, even if the server is not verified
 }
 
 // Report is the outcome of a Comparison.
 type Report struct {
-	Load        string  `json:"load"`
-	Mode        string  `json:"mode"`
-	Clients     int     `json:"clients"`
-	Seconds     float64 `json:"seconds"`
+	Comparison
 	Direct      Result  `json:"direct"`
 	Hotrow      Result  `json:"hotrow"`
 	MergedShare float64 `json:"merged_share"`
 	Exact       bool    `json:"exact"`
 }
 
-// Run measures both sides. It drops only the schema that it has created.
-func (c Comparison) Run(ctx context.Context) (report Report, err error) {
-	account := c.Proxy.Backend
-	server := Target{Address: account.Address, User: account.User, Password: account.Password, TLS: c.TLS}
-	schema := sqltext.Name(c.Proxy.Schema)
-	if err := server.Run(ctx, "CREATE DATABASE "+schema); err != nil {
-		return report, explainRefusal(err, schema, account.User)
+// Run measures both sides, with its progress on standard error. It drops only the schema that it has created.
+func (c Comparison) Run(ctx context.Context, account rules.Backend) (report Report, err error) {
+	load, noLoad := FindLoad(c.Load)
+	mode, noMode := FindMode(c.Mode)
+	binary, noBinary := os.Executable()
+	if err := cmp.Or(c.checkBounds(), noLoad, noMode, noBinary); err != nil {
+		return report, err
+	}
+	server, err := c.target(account)
+	if err != nil {
+		return report, err
+	}
+	fmt.Fprintf(os.Stderr, "%s, %d clients, %s, %g s each way\n\n", load.About, c.Clients, mode.Settings, c.Seconds)
+	schema := sqltext.Name(c.Schema)
+	err = server.Run(ctx, "CREATE DATABASE "+schema)
+	switch code := backend.ErrorCode(err); {
+	case code == mysql.ER_DB_CREATE_EXISTS:
+		return report, fmt.Errorf("the schema %s exists and is left alone; name a new one with --schema", schema)
+	case code == mysql.ER_DBACCESS_DENIED_ERROR:
+		return report, fmt.Errorf("%w\nthe benchmark needs: GRANT ALL ON %s.* TO %s", err, schema, sqltext.Name(account.User))
+	case err != nil:
+		return report, err
 	}
 	defer func() { err = errors.Join(err, server.Run(context.WithoutCancel(ctx), "DROP DATABASE "+schema)) }()
-
 	direct := server
-	direct.Schema = c.Proxy.Schema
-	if err := c.Load.CreateTables(ctx, direct); err != nil {
-		return report, err
-	}
-	report = Report{Load: c.Load.Name, Mode: c.Proxy.Mode.Name, Clients: c.Plan.Clients, Seconds: c.Plan.Duration.Seconds()}
-	report.Direct, err = c.measure(ctx, "direct", direct)
-	if err != nil {
-		return report, err
-	}
-	report.Direct.Stored, err = c.Load.Stored(ctx, direct)
-	if err != nil {
-		return report, err
-	}
-	if err := c.measureProxy(ctx, direct, &report); err != nil {
-		return report, err
-	}
-	stored, err := c.Load.Stored(ctx, direct)
-	report.Hotrow.Stored = stored - report.Direct.Stored
-	report.Exact = report.Direct.Exact() && report.Hotrow.Exact()
-	return report, err
+	direct.Schema = c.Schema
+	return c.compare(ctx, load, direct, ProxyConfig{
+		Binary: binary, Schema: c.Schema, Mode: mode, Tables: load.Ruled(),
+		Backend: rules.Backend{Address: server.Address, User: server.User, Password: server.Password, TLS: account.TLS},
+	})
 }
 
-func explainRefusal(err error, schema, user string) error {
-	switch backend.ErrorCode(err) {
-	case mysql.ER_DB_CREATE_EXISTS:
-		return fmt.Errorf("the schema %s exists and is left alone; name a new one with --schema", schema)
-	case mysql.ER_DBACCESS_DENIED_ERROR:
-		return fmt.Errorf("%w\nthe benchmark needs: GRANT ALL ON %s.* TO %s", err, schema, sqltext.Name(user))
+func (c Comparison) checkBounds() error {
+	if c.Clients < 1 || c.Clients > maxClients {
+		return fmt.Errorf("--clients must be from 1 to %d", maxClients)
 	}
-	return err
+	if valid := c.Seconds >= 0.1 && c.Seconds <= maxSeconds; !valid {
+		return fmt.Errorf("--seconds must be from 0.1 to %d", maxSeconds)
+	}
+	return nil
 }
 
-func (c Comparison) measure(ctx context.Context, side string, target Target) (Result, error) {
-	c.Plan.Progress = func(elapsed time.Duration, perSecond float64) { c.Progress(side, elapsed, perSecond) }
-	result, err := Measure(ctx, c.Plan, c.Load.Clients(ctx, target))
+// target is the primary and the password as they are now.
+func (c Comparison) target(account rules.Backend) (t Target, err error) {
+	tlsConfig, err := certs.ForBackend(account.TLS)
+	if err != nil {
+		return t, err
+	}
+	primary, err := backend.NewPool(account, tlsConfig, 1).AwaitPrimary(0)
+	if err != nil {
+		return t, err
+	}
+	t = Target{Address: primary.Address, User: account.User}
+	if c.TLS || account.TLS != (rules.BackendTLS{}) {
+		t.TLS = tlsConfig
+	}
+	t.Password, err = account.CurrentPassword()
+	return t, err
+}
+
+func (c Comparison) compare(ctx context.Context, load *Load, direct Target, config ProxyConfig) (r Report, err error) {
+	r.Comparison = c
+	if err := load.CreateTables(ctx, direct); err != nil {
+		return r, err
+	}
+	r.Direct, err = c.measure(ctx, "direct", load, direct)
+	if err != nil {
+		return r, err
+	}
+	r.Direct.Stored, err = load.Stored(ctx, direct)
+	if err != nil {
+		return r, err
+	}
+	proxy, err := StartProxy(ctx, config)
+	if err != nil {
+		return r, err
+	}
+	defer proxy.Close()
+	through := direct
+	through.Address = proxy.Address()
+	if through.TLS != nil {
+		through.TLS = &tls.Config{InsecureSkipVerify: true} // our own child, on loopback; it verifies the server
+	}
+	r.Hotrow, err = c.measure(ctx, "hotrow", load, through)
+	if err != nil {
+		return r, err
+	}
+	r.MergedShare, _, err = proxy.Shares(ctx)
+	err = cmp.Or(err, proxy.Stop())
+	if err != nil {
+		return r, err
+	}
+	stored, err := load.Stored(ctx, direct)
+	r.Hotrow.Stored = stored - r.Direct.Stored
+	r.Exact = r.Direct.Exact() && r.Hotrow.Exact()
+	return r, err
+}
+
+func (c Comparison) measure(ctx context.Context, side string, load *Load, target Target) (Result, error) {
+	duration := time.Duration(c.Seconds * float64(time.Second))
+	plan := Plan{Clients: c.Clients, Warmup: min(duration, time.Second), Duration: duration, Progress: progressBar(side, duration)}
+	result, err := Measure(ctx, plan, load.Clients(ctx, target))
 	if backend.ErrorCode(err) == mysql.ER_CON_COUNT_ERROR {
 		err = fmt.Errorf("%w\nlower --clients, or raise the server's max_connections", err)
 	}
 	return result, err
-}
-
-func (c Comparison) measureProxy(ctx context.Context, target Target, report *Report) error {
-	c.Proxy.Tables = c.Load.Ruled()
-	proxy, err := StartProxy(ctx, c.Proxy)
-	if err != nil {
-		return err
-	}
-	defer proxy.Close()
-	target.Address = proxy.Address()
-	if target.TLS != nil {
-		target.TLS = &tls.Config{InsecureSkipVerify: true} // our own child, on loopback; it verifies the server
-	}
-	report.Hotrow, err = c.measure(ctx, "hotrow", target)
-	if err != nil {
-		return err
-	}
-	report.MergedShare, _, err = proxy.Shares(ctx)
-	if err != nil {
-		return err
-	}
-	return proxy.Stop()
-}
-
-// Print writes the two sides next to each other.
-func (r Report) Print(out io.Writer) error {
-	table := tabwriter.NewWriter(out, 0, 0, 3, ' ', tabwriter.AlignRight)
-	row := func(name string, cell func(Result) string) {
-		fmt.Fprintf(table, "%-12s\t%s\t%s\t\n", name, cell(r.Direct), cell(r.Hotrow))
-	}
-	fmt.Fprint(table, "\tdirect\thotrow\t\n")
-	row("per second", func(r Result) string { return Whole(r.PerSecond) })
-	row("p50", func(r Result) string { return Short(r.P50Millis) + " ms" })
-	row("p99", func(r Result) string { return Short(r.P99Millis) + " ms" })
-	if r.Direct.Retries+r.Hotrow.Retries > 0 {
-		row("rolled back", func(r Result) string { return Whole(r.Retries) })
-	}
-	row("acknowledged", func(r Result) string { return Whole(r.Acknowledged) })
-	row("stored", func(r Result) string { return Whole(r.Stored) })
-	row("total", func(r Result) string {
-		if r.Exact() {
-			return "exact"
-		}
-		return "WRONG"
-	})
-	if err := table.Flush(); err != nil {
-		return err
-	}
-	_, err := fmt.Fprintf(out, "\nhotrow ran at %sx the direct rate, and merged %.0f%% of the updates.\n",
-		Short(r.Hotrow.PerSecond/r.Direct.PerSecond), 100*r.MergedShare)
-	return err
 }

@@ -13,7 +13,6 @@ const (
 	sell      = "UPDATE counters SET n = n - 1 WHERE id = 1 AND n > 0"
 
 	ampleStock    = 1_000_000_000
-	zipfSkew      = 1.1
 	rowsPerInsert = 5000
 )
 
@@ -24,7 +23,7 @@ type Load struct {
 
 	rows    int
 	copies  int     // further tables like counters
-	skew    float64 // 0 means zipfSkew
+	skew    float64 // of a Zipf distribution of the rows; 0 means uniform
 	stock   int64   // each row's first value
 	sells   bool    // operations subtract
 	orders  bool    // each unit also inserts a row in orders
@@ -38,9 +37,9 @@ var Loads = []*Load{
 	{Name: "sale", About: "n = n - 1 WHERE n > 0 on one row", rows: 1, stock: ampleStock, sells: true, operate: always(sell)},
 	{Name: "sold-out", About: "the sale on a row at 0", rows: 1, sells: true, operate: always(sell)},
 	{Name: "slots", About: "n = n + 1 on one of 16 rows, as a hand-written slotted counter does", rows: 16, operate: incrementAny},
-	{Name: "zipf", About: "n = n + 1 on 10,000 rows with Zipf skew 1.1", rows: 10_000, operate: incrementSkewed},
-	{Name: "zipf-100k", About: "n = n + 1 on 100,000 rows with Zipf skew 1.1", rows: 100_000, operate: incrementSkewed},
-	{Name: "zipf-steep", About: "n = n + 1 on 100,000 rows with Zipf skew 1.5", rows: 100_000, skew: 1.5, operate: incrementSkewed},
+	{Name: "zipf", About: "n = n + 1 on 10,000 rows with Zipf skew 1.1", rows: 10_000, skew: 1.1, operate: incrementAny},
+	{Name: "zipf-100k", About: "n = n + 1 on 100,000 rows with Zipf skew 1.1", rows: 100_000, skew: 1.1, operate: incrementAny},
+	{Name: "zipf-steep", About: "n = n + 1 on 100,000 rows with Zipf skew 1.5", rows: 100_000, skew: 1.5, operate: incrementAny},
 	{Name: "cold", About: "n = n + 1 on 100,000 rows, uniformly", rows: 100_000, operate: incrementAny},
 	{Name: "tables", About: "n = n + 1 on 64 tables of one row each", rows: 1, copies: 63, operate: incrementAnyTable},
 	{Name: "shapes-10", About: "n = n + 1 on one row, written in 10 ways", rows: 1, operate: shapes(10)},
@@ -58,12 +57,9 @@ func always(statements ...string) func(*loadClient) (int64, error) {
 	return func(c *loadClient) (int64, error) { return c.exec(statements...) }
 }
 
-func (c *loadClient) increment(id int) (int64, error) {
-	return c.exec("UPDATE counters SET n = n + 1 WHERE id = " + strconv.Itoa(id))
+func incrementAny(c *loadClient) (int64, error) {
+	return c.exec("UPDATE counters SET n = n + 1 WHERE id = " + c.row())
 }
-
-func incrementAny(c *loadClient) (int64, error)    { return c.increment(c.anyRow()) }
-func incrementSkewed(c *loadClient) (int64, error) { return c.increment(c.skewedRow()) }
 
 func incrementPrepared(c *loadClient) (int64, error) {
 	return affected(c.Execute("UPDATE counters SET n = n + ? WHERE id = ?", 1, 1))
@@ -81,7 +77,7 @@ func tableName(number int) string {
 }
 
 func readAny(c *loadClient) (int64, error) {
-	_, err := c.number("SELECT n FROM counters WHERE id = " + strconv.Itoa(c.anyRow()))
+	_, err := c.number("SELECT n FROM counters WHERE id = " + c.row())
 	return 0, err
 }
 
@@ -100,14 +96,18 @@ func shapes(count int) func(*loadClient) (int64, error) {
 
 // FindLoad returns the load with that name.
 func FindLoad(name string) (*Load, error) {
+	return find("load", name, Loads, func(l *Load) string { return l.Name })
+}
+
+func find[T any](kind, name string, all []T, nameOf func(T) string) (none T, err error) {
 	var names []string
-	for _, load := range Loads {
-		if load.Name == name {
-			return load, nil
+	for _, one := range all {
+		if nameOf(one) == name {
+			return one, nil
 		}
-		names = append(names, load.Name)
+		names = append(names, nameOf(one))
 	}
-	return nil, fmt.Errorf("no load is called %q; choose from %s", name, strings.Join(names, ", "))
+	return none, fmt.Errorf("no %s is called %q; choose from %s", kind, name, strings.Join(names, ", "))
 }
 
 // Ruled returns the tables that need a rule.

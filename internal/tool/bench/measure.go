@@ -4,6 +4,7 @@ package bench
 import (
 	"context"
 	"errors"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -87,7 +88,11 @@ func Measure(ctx context.Context, plan Plan, connect func() (Client, error)) (Re
 			})
 		}
 	}
-	startAll(r.prime)
+	// Whatever a connection's first operation costs is paid before the clock starts.
+	startAll(func(client Client) error {
+		_, err := r.operate(client)
+		return err
+	})
 	group.Wait()
 	if plan.Primed != nil {
 		if err := plan.Primed(); err != nil {
@@ -121,12 +126,6 @@ func sentBy(clients []Client) (statements int64) {
 		statements += client.Sent()
 	}
 	return statements
-}
-
-// prime pays, before the clock starts, for whatever a connection's first operation costs.
-func (r *run) prime(client Client) error {
-	_, err := r.operate(client)
-	return err
 }
 
 func (r *run) operate(client Client) (done bool, err error) {
@@ -181,4 +180,31 @@ func (r *run) report(ctx context.Context, progress func(time.Duration, float64))
 			progress(elapsed, float64(r.inWindow.Load())/elapsed.Seconds())
 		}
 	}
+}
+
+// Each bucket is 1% wider than the last, from a nanosecond to over an hour.
+const (
+	bucketsPerE = 100
+	bucketCount = 3000
+)
+
+type histogram [bucketCount]atomic.Int64
+
+func (h *histogram) add(d time.Duration) {
+	h[min(int(math.Log(float64(max(d, 1)))*bucketsPerE), bucketCount-1)].Add(1)
+}
+
+// quantile is 0 for an empty histogram.
+func (h *histogram) quantile(q float64) time.Duration {
+	var total, seen int64
+	for i := range h {
+		total += h[i].Load()
+	}
+	for i := range h {
+		seen += h[i].Load()
+		if seen > 0 && float64(seen) >= q*float64(total) {
+			return time.Duration(math.Exp((float64(i) + 0.5) / bucketsPerE))
+		}
+	}
+	return 0
 }

@@ -33,14 +33,7 @@ var Modes = []Mode{
 
 // FindMode returns the mode with that name.
 func FindMode(name string) (Mode, error) {
-	var names []string
-	for _, mode := range Modes {
-		if mode.Name == name {
-			return mode, nil
-		}
-		names = append(names, mode.Name)
-	}
-	return Mode{}, fmt.Errorf("no mode is called %q; choose from %s", name, strings.Join(names, ", "))
+	return find("mode", name, Modes, func(m Mode) string { return m.Name })
 }
 
 // The password travels in the environment, so that it is never written to disk.
@@ -72,7 +65,6 @@ type ProxyConfig struct {
 type Proxy struct {
 	Process *child.Process
 
-	config        ProxyConfig
 	dir           string
 	listen, admin child.Port
 	log           bytes.Buffer // to be read only once the process has ended
@@ -80,16 +72,16 @@ type Proxy struct {
 
 // StartProxy runs hotrow on loopback and waits until it is ready.
 func StartProxy(ctx context.Context, config ProxyConfig) (*Proxy, error) {
-	p := &Proxy{config: config}
-	if err := p.start(ctx); err != nil {
+	p := new(Proxy)
+	if err := p.start(ctx, config); err != nil {
 		p.Close()
 		return nil, fmt.Errorf("%w\n%s", err, &p.log)
 	}
 	return p, nil
 }
 
-func (p *Proxy) start(ctx context.Context) (err error) {
-	p.dir, err = os.MkdirTemp(p.config.Dir, "hotrow-bench-")
+func (p *Proxy) start(ctx context.Context, config ProxyConfig) (err error) {
+	p.dir, err = os.MkdirTemp(config.Dir, "hotrow-bench-")
 	if err != nil {
 		return err
 	}
@@ -101,20 +93,26 @@ func (p *Proxy) start(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	server := p.config.Backend
-	verification, err := tlsSettings(server.TLS)
-	if err != nil {
-		return err
+	server := config.Backend
+	var verification string
+	if server.TLS.ServerName != "" {
+		verification = fmt.Sprintf("server_name: %q, ", server.TLS.ServerName)
 	}
-	text := fmt.Appendf(nil, rulesFile, p.Address(), p.admin.Address(), filepath.Join(p.dir, "state"),
-		server.Address, server.User, verification)
-	for table, columns := range p.config.Tables {
-		text = fmt.Appendf(text, "- {table: %q, columns: [%s], %s}\n", p.config.Schema+"."+table, strings.Join(columns, ", "), p.config.Mode.Settings)
+	if server.TLS.CAFile != "" {
+		path, err := filepath.Abs(server.TLS.CAFile)
+		if err != nil {
+			return err
+		}
+		verification += fmt.Sprintf("ca: %q", path)
+	}
+	text := fmt.Appendf(nil, rulesFile, p.Address(), p.admin.Address(), filepath.Join(p.dir, "state"), server.Address, server.User, verification)
+	for table, columns := range config.Tables {
+		text = fmt.Appendf(text, "- {table: %q, columns: [%s], %s}\n", config.Schema+"."+table, strings.Join(columns, ", "), config.Mode.Settings)
 	}
 	if err := os.WriteFile(filepath.Join(p.dir, "rules.yaml"), text, 0o600); err != nil {
 		return err
 	}
-	cmd := exec.Command(p.config.Binary, "serve", "--config", filepath.Join(p.dir, "rules.yaml"))
+	cmd := exec.Command(config.Binary, "serve", "--config", filepath.Join(p.dir, "rules.yaml"))
 	cmd.Env = append(os.Environ(), "HOTROW_BENCH_PASSWORD="+server.Password)
 	cmd.Stdout, cmd.Stderr = &p.log, &p.log
 	p.Process, err = child.Spawn(cmd)
@@ -122,21 +120,6 @@ func (p *Proxy) start(ctx context.Context) (err error) {
 		return err
 	}
 	return p.Process.AwaitReady(ctx, p.admin.Address())
-}
-
-func tlsSettings(settings rules.BackendTLS) (string, error) {
-	var fields []string
-	if settings.CAFile != "" {
-		path, err := filepath.Abs(settings.CAFile)
-		if err != nil {
-			return "", err
-		}
-		fields = append(fields, fmt.Sprintf("ca: %q", path))
-	}
-	if settings.ServerName != "" {
-		fields = append(fields, fmt.Sprintf("server_name: %q", settings.ServerName))
-	}
-	return strings.Join(fields, ", "), nil
 }
 
 // Address is where clients connect.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"strconv"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/client"
@@ -159,7 +160,7 @@ type loadClient struct {
 	*Session
 	load   *Load
 	random *rand.Rand
-	zipf   *rand.Zipf
+	zipf   *rand.Zipf // nil without skew
 }
 
 // Clients returns the connect function that Measure needs.
@@ -172,7 +173,7 @@ func (l *Load) Clients(ctx context.Context, target Target) func() (Client, error
 		}
 		seed++
 		random := rand.New(rand.NewPCG(seed, 0))
-		return &loadClient{session, l, random, rand.NewZipf(random, cmp.Or(l.skew, zipfSkew), 1, uint64(l.rows-1))}, nil
+		return &loadClient{session, l, random, rand.NewZipf(random, l.skew, 1, uint64(l.rows-1))}, nil
 	}
 }
 
@@ -181,5 +182,9 @@ func (c *loadClient) Operate() (int64, error) {
 	return units, c.Recover(err)
 }
 
-func (c *loadClient) anyRow() int    { return 1 + c.random.IntN(c.load.rows) }
-func (c *loadClient) skewedRow() int { return 1 + int(c.zipf.Uint64()) }
+func (c *loadClient) row() string {
+	if c.zipf != nil {
+		return strconv.FormatUint(1+c.zipf.Uint64(), 10)
+	}
+	return strconv.Itoa(1 + c.random.IntN(c.load.rows))
+}

@@ -25,7 +25,7 @@ func (r *Report) certificate(config *rules.Config) {
 func (r *Report) configuredCertificate(cert rules.Certificate) {
 	switch names, err := certs.Names(cert); {
 	case err != nil:
-		r.add(Problem, "%v", err)
+		r.fail(err)
 	case len(names) == 0:
 		r.add(Warning, "%s has no subjectAltName, so %s may refuse it", cert.CertFile, verifyingClients)
 	default:

@@ -11,6 +11,7 @@ import (
 
 	"github.com/hotrow/hotrow/internal/config/rules"
 	"github.com/hotrow/hotrow/internal/server/backend"
+	"github.com/hotrow/hotrow/internal/server/schema"
 	"github.com/hotrow/hotrow/internal/sql/sqltext"
 )
 
@@ -23,22 +24,25 @@ func isLocal(address string) bool {
 }
 
 // reachable is all that can be tested without an account.
-func (r *Report) reachable(address string) {
+func (r *Report) reachable(address string) error {
 	socket, err := backend.Dial(context.Background(), address)
 	if err != nil {
-		r.add(Problem, "%v", err)
-		return
+		return err
 	}
-	_ = socket.Close()
 	r.add(OK, "%s accepts connections", address)
 	r.add(Warning, "there is no backend.user, so accounts and max_connect_errors are unchecked and top shows no server status")
+	return socket.Close()
 }
 
-// primary reports on each server of a list, and returns the address that clients would get.
-func (r *Report) primary(pool *backend.Pool) (string, error) {
+func (r *Report) server(config *rules.Config) error {
+	pool, err := backend.Open(config.Backend, 1)
+	if err != nil {
+		return err
+	}
+	defer pool.CloseIdle()
 	primary, err := pool.AwaitPrimary(0)
 	if err != nil {
-		return "", err
+		return err
 	}
 	for _, s := range pool.Standings() {
 		switch {
@@ -50,14 +54,29 @@ func (r *Report) primary(pool *backend.Pool) (string, error) {
 			r.add(OK, "%v", s)
 		}
 	}
-	return primary.Address, nil
-}
-
-func (r *Report) majority(conn *backend.Conn) {
-	if _, err := conn.Run(backend.GroupMajoritySQL); err != nil {
-		r.add(Warning, "hotrow would not see that a primary has lost its majority; its account needs "+
-			"GRANT SELECT ON performance_schema.replication_group_members")
+	conn, err := pool.Get()
+	if err != nil {
+		return err
 	}
+	defer pool.Put(conn)
+	host, err := r.settings(conn, primary.Address)
+	if err != nil {
+		return err
+	}
+	if conn.Cluster == "Group Replication" && config.Backend.Others != nil {
+		if _, err := conn.Run(backend.GroupMajoritySQL); err != nil {
+			r.add(Warning, "hotrow would not see that a primary has lost its majority; its account needs "+
+				"GRANT SELECT ON performance_schema.replication_group_members")
+		}
+	}
+	if !config.Backend.ProxyProtocol || !r.proxyProtocol(pool, conn.MariaDB, host) {
+		r.accounts(conn, config, host)
+	}
+	grants, err := schema.LoadGrants(conn)
+	if err == nil {
+		r.rules(conn, grants, config)
+	}
+	return err
 }
 
 // proxyProtocol reports whether the server will see each client's own address.

@@ -3,6 +3,7 @@ package hotspot
 import (
 	"cmp"
 	"encoding/hex"
+	"fmt"
 	"hash/maphash"
 	"regexp"
 	"strconv"
@@ -40,8 +41,7 @@ func (k Key) identify() (string, uint64) {
 	var hash maphash.Hash
 	hash.SetSeed(seed)
 	for _, part := range k[:min(len(k), maxKeyParts)] {
-		_, _ = hash.Write(part.Data)
-		_ = hash.WriteByte(0)
+		fmt.Fprintf(&hash, "%s=%s\x00", strings.ToLower(part.column), part.Data)
 		shown = append(shown, Printable(part.column)+"="+showValue(part.column, part.Value))
 	}
 	return cmp.Or(strings.Join(shown, " "), "(every row)"), hash.Sum64()

@@ -52,6 +52,15 @@ func TestRowsAndCountersAreReadFromText(t *testing.T) {
 	}
 }
 
+func TestARowIsKnownByItsColumnsToo(t *testing.T) {
+	byID := observe("UPDATE t SET n = n + 1 WHERE id = 7")
+	for where, same := range map[string]bool{"ID = '7'": true, "id = 8": false, "sku = 7": false} {
+		if byID.HasRowOf(observe("UPDATE t SET n = n + 1 WHERE "+where)) != same {
+			t.Errorf("%s: want %v", where, same)
+		}
+	}
+}
+
 func TestVersionChecksAreToldFromSavedRows(t *testing.T) {
 	for statements, want := range map[string]bool{
 		"UPDATE t SET n = 4, version = 8 WHERE id = 1 AND version = 7":                                  true,

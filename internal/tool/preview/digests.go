@@ -4,18 +4,13 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/hotrow/hotrow/internal/server/backend"
 	"github.com/hotrow/hotrow/internal/sql/sqltext"
 	"github.com/hotrow/hotrow/internal/tool/hotspot"
 )
 
-const (
-	digestsSQL = `SELECT SCHEMA_NAME, DIGEST, LEFT(DIGEST_TEXT,4096), %s, COUNT_STAR, SUM_TIMER_WAIT/1e12, MAX_TIMER_WAIT/1e12, %s/1e12, SUM_ERRORS
-		FROM performance_schema.events_statements_summary_by_digest WHERE DIGEST IS NOT NULL AND COUNT_STAR>0
-		ORDER BY SUM_TIMER_WAIT DESC LIMIT 10000`
-	storedCodeSQL = "SELECT SUM(SUM_TIMER_WAIT)/1e12 FROM performance_schema.events_statements_summary_by_program"
-	statusSQL     = "SHOW GLOBAL STATUS WHERE Variable_name IN ('Innodb_row_lock_time','Max_used_connections')"
-)
+const digestsSQL = `SELECT SCHEMA_NAME, DIGEST, LEFT(DIGEST_TEXT,4096), %s, COUNT_STAR, SUM_TIMER_WAIT/1e12, MAX_TIMER_WAIT/1e12, %s/1e12, SUM_ERRORS
+	FROM performance_schema.events_statements_summary_by_digest WHERE DIGEST IS NOT NULL AND COUNT_STAR>0
+	ORDER BY SUM_TIMER_WAIT DESC LIMIT 10000`
 
 // digests are the server's totals for each kind of statement. They leave out those of the binary protocol.
 type digests struct {
@@ -38,27 +33,18 @@ type digest struct {
 	count, failed, seconds, slowest, waited float64
 }
 
-func readDigests(conn *backend.Conn) (digests, error) {
+func (s *server) digests() digests {
+	all := digests{byID: map[digestID]digest{}}
 	query := fmt.Sprintf(digestsSQL, "LEFT(QUERY_SAMPLE_TEXT,1024)", "SUM_LOCK_TIME")
-	if conn.MariaDB { // its lock time leaves out rows, so begin with all the time beyond the fastest run's
+	if s.MariaDB { // its lock time leaves out rows, so begin with all the time beyond the fastest run's
 		query = fmt.Sprintf(digestsSQL, "NULL", "(SUM_TIMER_WAIT-1e0*COUNT_STAR*MIN_TIMER_WAIT)")
+		all.codeSeconds = number(s.cell("SELECT SUM(SUM_TIMER_WAIT)/1e12 FROM performance_schema.events_statements_summary_by_program"))
 	}
-	results, err := conn.Run(query, statusSQL, storedCodeSQL)
-	if err != nil {
-		return digests{}, withMissingGrants(conn, err)
-	}
-	all := digests{byID: map[digestID]digest{}, at: time.Now()}
-	if conn.MariaDB {
-		all.codeSeconds = number(results[2].Rows[0][0])
-	}
-	for _, row := range results[1].Rows {
-		if string(row[0]) == "Max_used_connections" {
-			all.mostClients = number(row[1])
-		} else {
-			all.lockSeconds = number(row[1]) / 1000
-		}
-	}
-	for _, row := range results[0].Rows {
+	rows := s.rows(query)
+	all.lockSeconds = number(s.cell("SHOW GLOBAL STATUS LIKE 'Innodb_row_lock_time'")) / 1000
+	all.mostClients = number(s.cell("SHOW GLOBAL STATUS LIKE 'Max_used_connections'"))
+	all.at = time.Now()
+	for _, row := range rows {
 		text := row[3]
 		if len(text) == 0 || len(text) >= maxTextBytes {
 			text = fromDigest(row[2])
@@ -69,25 +55,7 @@ func readDigests(conn *backend.Conn) (digests, error) {
 			waited: min(number(row[7]), number(row[5])), // a statement that was not timed still has a lock time
 		}
 	}
-	all.capWaits()
-	return all, nil
-}
-
-// capWaits keeps time that was not spent on waiting for rows from counting as such.
-func (all digests) capWaits() {
-	var claimed float64
-	for _, d := range all.byID {
-		if d.statement != nil {
-			claimed += d.waited
-		}
-	}
-	if claimed <= all.lockSeconds {
-		return
-	}
-	for id, d := range all.byID {
-		d.waited *= all.lockSeconds / claimed
-		all.byID[id] = d
-	}
+	return all
 }
 
 func (all digests) since(before digests) digests {
@@ -104,8 +72,17 @@ func (all digests) since(before digests) digests {
 
 // evidence returns the tables whose statements have spent most of their time waiting.
 func (all digests) evidence() map[tableName]hotspot.Evidence {
+	var claimed float64
+	for _, d := range all.byID {
+		if d.statement != nil {
+			claimed += d.waited
+		}
+	}
 	queued := map[tableName]digest{}
 	for _, d := range all.byID {
+		if claimed > all.lockSeconds { // the rest was not spent on waiting for rows
+			d.waited *= all.lockSeconds / claimed
+		}
 		onePileUp := all.mostClients * d.slowest // the most that one long holder can have caused
 		if d.statement != nil && d.waited > max(d.seconds/2, onePileUp) && d.waited > queued[d.table].waited {
 			queued[d.table] = d

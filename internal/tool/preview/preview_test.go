@@ -12,7 +12,7 @@ import (
 func TestHoldTimeIsReadOffTheWaitersAges(t *testing.T) {
 	const waiters, hold = 20, 0.004
 	for served, want := range map[int]float64{5: hold, 0: (waiters - 0.5) * hold} {
-		w, table := watch{queues: map[tableName]*queue{}}, tableName{"d", "t"}
+		w, table := queues{}, tableName{"d", "t"}
 		for look := range minLooks {
 			locks := []lock{{table: table, row: "cold", waiting: true, seconds: 9}}
 			for i := range waiters {
@@ -20,7 +20,7 @@ func TestHoldTimeIsReadOffTheWaitersAges(t *testing.T) {
 			}
 			w.add(locks)
 		}
-		if c := w.queues[table].evidence(table, digests{}); c.Clients != waiters+1 || math.Abs(c.Hold-want) > 1e-9 {
+		if c := w[table].evidence(table, digests{}); c.Clients != waiters+1 || math.Abs(c.Hold-want) > 1e-9 {
 			t.Errorf("with %d served between looks: %+v", served, c)
 		}
 	}

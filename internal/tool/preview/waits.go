@@ -1,11 +1,8 @@
 package preview
 
 import (
-	"fmt"
-	"strconv"
 	"time"
 
-	"github.com/hotrow/hotrow/internal/server/backend"
 	"github.com/hotrow/hotrow/internal/sql/sqltext"
 )
 
@@ -19,7 +16,8 @@ const (
 )
 
 const (
-	mysqlCensusSQL = "SELECT SUM(trx_state='LOCK WAIT'), SUM(trx_rows_locked) FROM information_schema.INNODB_TRX"
+	// This gives no row unless somebody waits.
+	lockedRowsSQL = "SELECT SUM(trx_rows_locked) FROM information_schema.INNODB_TRX HAVING SUM(trx_state='LOCK WAIT')>0"
 	// MySQL 8.0 has the text of a prepared statement only in INNODB_TRX.
 	mysqlLocksSQL = `SELECT l.OBJECT_SCHEMA, l.OBJECT_NAME, CONCAT_WS(':',l.INDEX_NAME,l.LOCK_DATA), l.ENGINE_TRANSACTION_ID,
 		COALESCE(i.trx_query, t.PROCESSLIST_INFO), s.TIMER_WAIT/1e12, x.AUTOCOMMIT, CONCAT('the ',LOWER(n.OBJECT_TYPE),' ',n.OBJECT_NAME)
@@ -49,39 +47,32 @@ type lock struct {
 	inTransaction, autocommit bool
 }
 
-// watch is what repeated looks at the lock waits have shown.
-type watch struct {
-	looks, skipped int
-	queues         map[tableName]*queue
-}
+// queues are what repeated looks at the lock waits have shown.
+type queues map[tableName]*queue
 
-func watchWaits(conn *backend.Conn, period time.Duration) (watch, error) {
-	w, look := watch{queues: map[tableName]*queue{}}, mysqlLocks
-	if conn.MariaDB {
-		look = mariaDBLocks
-	}
-	pause := pauseBetweenLooks
-	for end := time.Now().Add(period); time.Now().Before(end) || w.looks < minLooks; w.looks++ {
+func (s *server) watchWaits(period time.Duration) queues {
+	seen, pause := queues{}, pauseBetweenLooks
+	var looks, skipped int
+	for end := time.Now().Add(period); s.err == nil && (time.Now().Before(end) || looks < minLooks); looks++ {
 		time.Sleep(pause)
 		started := time.Now()
-		locks, skipped, err := look(conn)
-		if err != nil {
-			return w, withMissingGrants(conn, err)
+		if s.MariaDB {
+			seen.add(s.mariaDBLocks())
+		} else if locked := s.cell(lockedRowsSQL); number(locked) > maxLockedRows {
+			skipped++
+		} else if locked != nil {
+			seen.add(s.mysqlLocks())
 		}
-		if skipped {
-			w.skipped++
-		}
-		w.add(locks)
 		pause = max(pauseBetweenLooks, min(restFactor*time.Since(started), period))
 	}
-	if w.skipped > w.looks/2 {
-		return w, fmt.Errorf("over %d rows are locked, and listing their locks would slow the server; try again when that transaction has ended", maxLockedRows)
+	if skipped > looks/2 {
+		s.fail("over %d rows are locked, and listing their locks would slow the server; try again when that transaction has ended", maxLockedRows)
 	}
-	return w, nil
+	return seen
 }
 
 // add keeps of each table the row with the most locks.
-func (w *watch) add(locks []lock) {
+func (seen queues) add(locks []lock) {
 	type rowName struct {
 		table tableName
 		row   string
@@ -95,40 +86,25 @@ func (w *watch) add(locks []lock) {
 		}
 	}
 	for table, ofRow := range longest {
-		if w.queues[table] == nil {
-			w.queues[table] = new(queue)
+		if seen[table] == nil {
+			seen[table] = new(queue)
 		}
-		w.queues[table].add(ofRow)
+		seen[table].add(ofRow)
 	}
 }
 
-func mysqlLocks(conn *backend.Conn) (locks []lock, skipped bool, err error) {
-	results, err := conn.Run(mysqlCensusSQL)
-	if err != nil || number(results[0].Rows[0][0]) == 0 {
-		return nil, false, err
-	}
-	if number(results[0].Rows[0][1]) > maxLockedRows {
-		return nil, true, nil
-	}
-	results, err = conn.Run(mysqlLocksSQL)
-	if err != nil {
-		return nil, false, err
-	}
-	for _, row := range results[0].Rows {
+func (s *server) mysqlLocks() (locks []lock) {
+	for _, row := range s.rows(mysqlLocksSQL) {
 		locks = append(locks, lock{
 			table: tableName{string(row[0]), string(row[1])}, row: string(row[2]), transaction: string(row[3]), waiting: true,
 			statement: row[4], code: string(row[7]), seconds: number(row[5]), inTransaction: string(row[6]) == "NO", autocommit: string(row[6]) == "YES",
 		})
 	}
-	return locks, false, nil
+	return locks
 }
 
-func mariaDBLocks(conn *backend.Conn) (locks []lock, skipped bool, err error) {
-	results, err := conn.Run(mariaDBLocksSQL)
-	if err != nil {
-		return nil, false, err
-	}
-	for _, row := range results[0].Rows {
+func (s *server) mariaDBLocks() (locks []lock) {
+	for _, row := range s.rows(mariaDBLocksSQL) {
 		name := sqltext.NewLexer(row[0], sqltext.Syntax{})
 		schema, _, table := name.Next(), name.Next(), name.Next()
 		l := lock{
@@ -142,11 +118,5 @@ func mariaDBLocks(conn *backend.Conn) (locks []lock, skipped bool, err error) {
 		}
 		locks = append(locks, l)
 	}
-	return locks, false, nil
-}
-
-// number reads NULL as 0.
-func number(cell []byte) float64 {
-	n, _ := strconv.ParseFloat(string(cell), 64)
-	return n
+	return locks
 }

@@ -8,12 +8,24 @@ import (
 	"time"
 
 	"github.com/hotrow/hotrow/internal/server/backend"
+	"github.com/hotrow/hotrow/internal/tool/hotspot"
 )
 
 const (
 	statusLifetime = 500 * time.Millisecond
 	minUnseenWaits = 4
 )
+
+// Top is the answer of /top.
+type Top struct {
+	Server       *ServerStatus `json:"server,omitempty"`
+	ServerError  string        `json:"server_error,omitempty"`
+	AccountError string        `json:"account_error,omitempty"`
+	Primary      string        `json:"primary,omitempty"` // with a list of addresses
+	PrimaryError string        `json:"primary_error,omitempty"`
+	Unseen       string        `json:"unseen_waits,omitempty"` // says that clients wait for a row which is not among Rows
+	Rows         []hotspot.Row `json:"rows"`
+}
 
 // ServerStatus is how contended the MySQL server is.
 type ServerStatus struct {
@@ -26,43 +38,37 @@ type ServerStatus struct {
 
 // statusCache keeps any number of viewers from adding load to a server that is in trouble already.
 type statusCache struct {
-	query  func(func(*backend.Conn) error) error
-	health func() backend.Health
-
-	mu      sync.Mutex
+	sync.Mutex
 	top     Top
 	expires time.Time
 }
 
-func (c *statusCache) get() Top {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if time.Now().After(c.expires) {
-		var status ServerStatus
-		c.top = Top{Server: &status}
-		if err := c.query(status.read); err != nil {
-			c.top = Top{ServerError: err.Error()}
+func (in *instance) serverStatus() Top {
+	cache := &in.status
+	cache.Lock()
+	defer cache.Unlock()
+	if time.Now().After(cache.expires) {
+		cache.top = Top{Server: new(ServerStatus)}
+		if err := in.queryAlone(cache.top.Server.read); err != nil {
+			cache.top = Top{ServerError: err.Error()}
 		}
-		c.expires = time.Now().Add(statusLifetime)
+		cache.expires = time.Now().Add(statusLifetime)
 	}
-	top := c.top
-	top.addHealth(c.health())
-	return top
+	return cache.top
 }
 
-func (t *Top) addHealth(h backend.Health) {
-	t.Primary = h.Primary
-	if h.Account != nil {
-		t.AccountError = h.Account.Error()
+func (in *instance) top(limit int) Top {
+	t := in.serverStatus()
+	health, rows := in.Health(), in.Hotspots.Rows(time.Now())
+	t.Primary, t.Rows = health.Primary, rows[:min(limit, len(rows))]
+	if health.Account != nil {
+		t.AccountError = health.Account.Error()
 	}
-	if h.NoPrimary != nil {
-		t.PrimaryError = h.NoPrimary.Error()
+	if health.NoPrimary != nil {
+		t.PrimaryError = health.NoPrimary.Error()
 	}
-}
-
-func (t *Top) noteUnseenWaits() {
 	var seen float64
-	for _, row := range t.Rows {
+	for _, row := range rows {
 		if row.Contended {
 			seen += row.Clients
 		}
@@ -71,6 +77,7 @@ func (t *Top) noteUnseenWaits() {
 		t.Unseen = fmt.Sprintf("%d sessions wait for rows that hotrow does not see them queue for. If a trigger, procedure or function writes the row, "+
 			"hotrow will not help: send that UPDATE from the application. `hotrow suggest --from-server` names the table.", t.Server.RowLockWaitsNow)
 	}
+	return t
 }
 
 func (s *ServerStatus) read(conn *backend.Conn) error {
