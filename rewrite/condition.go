@@ -31,50 +31,59 @@ type Condition struct {
 	Op          opcode.Op // a comparison, IsNull, LogicAnd or LogicOr
 	Negated     bool
 	inList      bool // a comparison that IN or BETWEEN makes
-	ruledOut    bool // see compiler.ruledOut
+	ruledOut    bool // see Tree.ruledOut
 	Left, Right *Expression
 	Terms       []*Condition
 	Constants   []value.Value // at the root of a CHECK: the values of its slots
 }
 
+var (
+	comparisonSQL = map[opcode.Op]string{
+		opcode.EQ: "=", opcode.NE: "<>", opcode.LT: "<", opcode.LE: "<=", opcode.GT: ">", opcode.GE: ">=",
+	}
+	mirrored = map[opcode.Op]opcode.Op{
+		opcode.EQ: opcode.EQ, opcode.NE: opcode.NE,
+		opcode.LT: opcode.GT, opcode.LE: opcode.GE, opcode.GT: opcode.LT, opcode.GE: opcode.LE,
+	}
+)
+
 // condition returns nil for anything that hotrow does not decide.
-func (c *compiler) condition(node ast.ExprNode) *Condition {
+func (t *Tree) condition(node ast.ExprNode) *Condition {
 	switch n := Unwrap(node).(type) {
 	case *ast.BinaryOperationExpr:
-		if n.Op == opcode.LogicAnd || n.Op == opcode.LogicOr && !strings.Contains(c.tree.shape, "||") { // which may concatenate
-			return joined(n.Op, false, c.condition(n.L), c.condition(n.R))
+		if n.Op == opcode.LogicAnd || n.Op == opcode.LogicOr && !strings.Contains(t.template.Shape, "||") { // which may concatenate
+			return joined(n.Op, false, t.condition(n.L), t.condition(n.R))
 		}
-		return c.compared(n.Op, n.L, n.R)
+		return t.compared(n.Op, n.L, n.R, false)
 	case *ast.IsNullExpr:
-		if tested := c.expression(n.Expr); tested != nil {
+		if tested := t.expression(n.Expr); tested != nil {
 			return &Condition{Op: opcode.IsNull, Negated: n.Not, Left: tested}
 		}
 	case *ast.BetweenExpr:
-		return comparisonList(opcode.LogicAnd, n.Not, c.compared(opcode.GE, n.Expr, n.Left), c.compared(opcode.LE, n.Expr, n.Right))
+		return joined(opcode.LogicAnd, n.Not, t.compared(opcode.GE, n.Expr, n.Left, true), t.compared(opcode.LE, n.Expr, n.Right, true))
 	case *ast.PatternInExpr:
 		var terms []*Condition
 		for _, item := range n.List {
-			terms = append(terms, c.compared(opcode.EQ, n.Expr, item))
+			terms = append(terms, t.compared(opcode.EQ, n.Expr, item, len(n.List) > 1))
 		}
-		return comparisonList(opcode.LogicOr, n.Not, terms...)
+		return joined(opcode.LogicOr, n.Not, terms...)
 	case *ast.UnaryOperationExpr:
 		// Unless parentheses follow, what NOT covers depends on sql_mode.
-		if _, enclosed := n.V.(*ast.ParenthesesExpr); enclosed || c.column(n.V) != nil {
-			if n.Op == opcode.Not || n.Op == opcode.Not2 {
-				return joined(opcode.LogicAnd, true, c.condition(n.V))
-			}
+		_, enclosed := n.V.(*ast.ParenthesesExpr)
+		if (enclosed || t.column(n.V) != nil) && (n.Op == opcode.Not || n.Op == opcode.Not2) {
+			return joined(opcode.LogicAnd, true, t.condition(n.V))
 		}
 	default: // a number on its own, as in AND active
-		return c.compared(opcode.NE, n, ast.NewValueExpr(0, "", ""))
+		return t.compared(opcode.NE, n, ast.NewValueExpr(0, "", ""), false)
 	}
 	return nil
 }
 
-func (c *compiler) compared(op opcode.Op, left, right ast.ExprNode) *Condition {
+func (t *Tree) compared(op opcode.Op, left, right ast.ExprNode, inList bool) *Condition {
 	if comparisonSQL[op] == "" {
 		return nil
 	}
-	test := &Condition{Op: op, Left: c.expression(left), Right: c.expression(right)}
+	test := &Condition{Op: op, inList: inList, Left: t.expression(left), Right: t.expression(right)}
 	if test.Left == nil || test.Right == nil {
 		return nil
 	}
@@ -86,16 +95,6 @@ func joined(op opcode.Op, negated bool, terms ...*Condition) *Condition {
 		return nil
 	}
 	return &Condition{Op: op, Negated: negated, Terms: terms}
-}
-
-func comparisonList(op opcode.Op, negated bool, comparisons ...*Condition) *Condition {
-	list := joined(op, negated, comparisons...)
-	if list != nil {
-		for _, comparison := range comparisons {
-			comparison.inList = len(comparisons) > 1
-		}
-	}
-	return list
 }
 
 // Operator is the SQL of a comparison's Op.
@@ -152,8 +151,7 @@ func (v *evaluation) comparison(t *Condition) truth {
 	if left.Null || right.Null {
 		return isUnknown
 	}
-	order, sure := compare(left, right, t.inList)
-	v.note(sure && (!left.Loose || !right.Loose)) // two strings would compare as text
+	order := v.compare(left, right, t.inList)
 	switch t.Op {
 	case opcode.EQ:
 		return truthOf(order == 0)

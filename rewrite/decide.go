@@ -1,6 +1,7 @@
 package rewrite
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/hotrow/hotrow/internal/server/schema"
@@ -25,10 +26,10 @@ func (b *Batch) Decide(step Step) Verdict {
 	switch {
 	case p.table != b.table:
 		return Verdict{Reason: reasonSchemaChanged}
-	case !u.StoredNumbersFit(p.clauses.Overwrites) || !u.StoredNumbersFit(p.clauses.Inserts):
+	case !u.StoredNumbersFit(p.stored):
 		return Verdict{Reason: reasonValue}
 	case r == nil:
-		return u.decideMissing()
+		return Verdict{Reason: u.whyNotMissing()}
 	case r.overwrote(p):
 		return Verdict{Later: true}
 	}
@@ -52,24 +53,22 @@ func (b *Batch) Decide(step Step) Verdict {
 
 // DecideAt returns the verdict that an update would get if its row had these numbers. It changes nothing.
 func (b *Batch) DecideAt(step Step, numbers []Number) Verdict {
-	supposed := &lockedRow{before: numbers, after: slices.Clone(numbers), stores: make([]store, len(numbers))}
-	step.lookup = &Lookup{answers: step.lookup.answers, row: supposed}
+	step.lookup = &Lookup{answers: step.lookup.answers, row: newLockedRow(numbers)}
 	return b.Decide(step)
 }
 
-func (u *Update) decideMissing() Verdict {
-	if u.IsUpsert() {
-		return Verdict{Reason: reasonMissingRow}
+// whyNotMissing says why an update whose row does not exist cannot be told that it matched none.
+func (u *Update) whyNotMissing() Reason {
+	switch {
+	case u.IsUpsert():
+		return reasonMissingRow
+	case !u.StoredNumbersFit(u.plan.key):
+		return reasonValue
+	case slices.ContainsFunc(u.plan.clauses.Probes, func(p Probe) bool { return p.ruledOut }):
+		return reasonImpossibleWhere
 	}
-	if !u.StoredNumbersFit(u.plan.key) {
-		return Verdict{Reason: reasonValue}
-	}
-	if slices.ContainsFunc(u.plan.clauses.Probes, func(p Probe) bool { return p.ruledOut }) {
-		return Verdict{Reason: reasonImpossibleWhere}
-	}
-	nulls := slices.Repeat([]Number{{Null: true}}, len(u.plan.table.Columns))
-	_, reason := u.testGuards(nulls)
-	return Verdict{Reason: reason}
+	_, reason := u.testGuards(slices.Repeat([]Number{{Null: true}}, len(u.plan.table.Columns)))
+	return reason
 }
 
 func (u *Update) testGuards(numbers []Number) (matched bool, reason Reason) {
@@ -97,7 +96,8 @@ func (r *lockedRow) overwrote(p *Plan) bool {
 func (r *lockedRow) apply(u *Update) Verdict {
 	p := u.plan
 	r.trial = append(r.trial[:0], r.after...)
-	v, changed := evaluation{row: r.after, values: u.values}, false
+	v := evaluation{row: r.after, values: u.values}
+	changed, movesIndex := false, false
 	for i := range p.clauses.Counters {
 		column := p.clauses.Counters[i].Column
 		old, sum := r.after[column.Position], v.number(p.clauses.Counters[i].Sum)
@@ -106,10 +106,11 @@ func (r *lockedRow) apply(u *Update) Verdict {
 		}
 		if !sum.Null && (old.Null || !sum.Equal(old.Decimal)) {
 			r.trial[column.Position], changed = columnNumber(column, sum.Decimal), true
+			movesIndex = movesIndex || column.Indexed
 		}
 	}
 	for _, check := range p.clauses.Checks {
-		v = (evaluation{row: r.trial, values: check.Constants})
+		v = evaluation{row: r.trial, values: check.Constants}
 		if v.truth(check) == isFalse || v.unsure {
 			return Verdict{Reason: reasonCheck}
 		}
@@ -120,16 +121,14 @@ func (r *lockedRow) apply(u *Update) Verdict {
 		}
 		return Verdict{Matched: true}
 	}
-	if p.indexed && r.movesIndex(u) {
+	if movesIndex || p.indexed && r.overwritesIndex(u) {
 		if r.movedIndex {
 			r.earlier = append(r.earlier, &lockedRow{after: slices.Clone(r.after), stores: slices.Clone(r.stores)})
 		}
 		r.movedIndex = true
 	}
 	r.after, r.trial = r.trial, r.after
-	if !r.changed {
-		r.changed, r.first = true, u
-	}
+	r.first = cmp.Or(r.first, u)
 	for i := range p.clauses.Overwrites {
 		r.stores[p.clauses.Overwrites[i].Column.Position] = store{from: u, value: &p.clauses.Overwrites[i]}
 	}
@@ -143,14 +142,8 @@ func (r *lockedRow) apply(u *Update) Verdict {
 	return verdict
 }
 
-// movesIndex reports whether u, whose sums are in r.trial, may change an indexed column. The clock has one value for a batch.
-func (r *lockedRow) movesIndex(u *Update) bool {
-	for _, k := range u.plan.clauses.Counters {
-		old, sum := r.after[k.Column.Position], r.trial[k.Column.Position]
-		if k.Column.Indexed && (old.Null != sum.Null || !old.Equal(sum.Decimal)) {
-			return true
-		}
-	}
+// overwritesIndex reports whether a plain value of u may change an indexed column. The clock has one value for a batch.
+func (r *lockedRow) overwritesIndex(u *Update) bool {
 	for i := range u.plan.clauses.Overwrites {
 		next := store{from: u, value: &u.plan.clauses.Overwrites[i]}
 		last := r.stores[next.value.Column.Position]

@@ -1,8 +1,6 @@
 package rewrite
 
 import (
-	"slices"
-
 	"github.com/pingcap/tidb/pkg/parser/ast"
 	"github.com/pingcap/tidb/pkg/parser/opcode"
 
@@ -32,52 +30,42 @@ type Expression struct {
 }
 
 // expression returns nil for anything that hotrow does not compute.
-func (c *compiler) expression(node ast.ExprNode) *Expression {
-	node = Unwrap(node)
-	if amount, ok := c.operand(node); ok {
-		if amount.Clock != "" {
-			return nil
-		}
-		c.amounts = append(c.amounts, amount)
+func (t *Tree) expression(node ast.ExprNode) *Expression {
+	if amount, ok := t.Operand(node); ok && amount.Clock == "" {
+		t.amounts = append(t.amounts, amount)
 		return &Expression{Kind: OperandExpression, Operand: amount}
 	}
-	if inserted, ok := c.inserted(node); ok && inserted.Column.IsExactNumber() {
-		c.amounts = append(c.amounts, inserted.Operand)
+	if inserted := t.inserted(node); inserted.Column != nil && inserted.Column.IsExactNumber() {
+		t.amounts = append(t.amounts, inserted.Operand)
 		return &Expression{Kind: InsertedExpression, Column: inserted.Column, Operand: inserted.Operand}
 	}
-	switch n := node.(type) {
+	switch n := Unwrap(node).(type) {
 	case *ast.ColumnNameExpr:
-		if column := c.named(n.Name); column != nil && column.IsExactNumber() {
-			c.read(column)
+		if column := t.named(n.Name); column != nil && column.IsExactNumber() {
+			t.clauses.Reads = including(t.clauses.Reads, column)
 			return &Expression{Kind: ColumnExpression, Column: column}
 		}
 	case *ast.BinaryOperationExpr:
 		switch n.Op {
 		case opcode.Plus:
-			return c.binary(SumExpression, n.L, n.R)
+			return t.binary(SumExpression, n.L, n.R)
 		case opcode.Minus:
-			return c.binary(DifferenceExpression, n.L, n.R)
+			return t.binary(DifferenceExpression, n.L, n.R)
 		}
 	case *ast.FuncCallExpr:
 		if (n.FnName.L == "coalesce" || n.FnName.L == "ifnull") && n.Schema.O == "" && len(n.Args) == 2 {
-			return c.binary(CoalesceExpression, n.Args[0], n.Args[1])
+			return t.binary(CoalesceExpression, n.Args[0], n.Args[1])
 		}
 	}
 	return nil
 }
 
-func (c *compiler) binary(kind ExpressionKind, left, right ast.ExprNode) *Expression {
-	e := &Expression{Kind: kind, Left: c.expression(left), Right: c.expression(right)}
+func (t *Tree) binary(kind ExpressionKind, left, right ast.ExprNode) *Expression {
+	e := &Expression{Kind: kind, Left: t.expression(left), Right: t.expression(right)}
 	if e.Left == nil || e.Right == nil {
 		return nil
 	}
 	return e
-}
-
-func (c *compiler) read(column *schema.Column) {
-	if !slices.Contains(c.clauses.Reads, column) {
-		c.clauses.Reads = append(c.clauses.Reads, column)
-	}
 }
 
 // Constant computes an expression that IsConstant, and returns false if the server might get something else.
@@ -97,19 +85,15 @@ func (e *Expression) IsConstant() bool {
 	return e.Kind != ColumnExpression && (e.Left == nil || e.Left.IsConstant() && e.Right.IsConstant())
 }
 
-// addsTo reports whether e is the column plus or minus constants.
+// addsTo reports whether e is the column plus or minus any constants.
 func (e *Expression) addsTo(column *schema.Column) bool {
-	return e.Kind != ColumnExpression && e.grows(column)
-}
-
-func (e *Expression) grows(column *schema.Column) bool {
 	switch e.Kind {
 	case ColumnExpression:
 		return e.Column == column
 	case SumExpression:
-		return e.Left.grows(column) && e.Right.IsConstant() || e.Left.IsConstant() && e.Right.grows(column)
+		return e.Left.addsTo(column) && e.Right.IsConstant() || e.Left.IsConstant() && e.Right.addsTo(column)
 	case DifferenceExpression, CoalesceExpression:
-		return e.Left.grows(column) && e.Right.IsConstant()
+		return e.Left.addsTo(column) && e.Right.IsConstant()
 	default:
 		return false
 	}
@@ -131,34 +115,19 @@ func (v *evaluation) isParameter(e *Expression) bool {
 }
 
 func (v *evaluation) number(e *Expression) Number {
-	// MySQL types ? + ? by what surrounds it, which may make it unsigned.
-	v.note(e.Left == nil || !v.isParameter(e.Left) || !v.isParameter(e.Right))
 	switch e.Kind {
 	case ColumnExpression:
 		return v.row[e.Column.Position]
-	case OperandExpression, InsertedExpression:
-		a := e.Operand.In(v.values)
-		n, sure := a.number()
-		v.note(sure)
-		if e.Kind == InsertedExpression {
-			return columnNumber(e.Column, n.Decimal)
-		}
-		return n
-	case CoalesceExpression:
-		first, second := v.number(e.Left), v.number(e.Right)
-		v.note(!mayBeRounded(first, second))
-		chosen := first
-		if first.Null {
-			chosen = second
-		}
-		chosen.math, chosen.Loose = max(first.math, second.math), first.Loose || second.Loose
-		chosen.maybeSigned = first.math != second.math || first.maybeSigned || second.maybeSigned
-		chosen.maybeUnsigned = first.maybeUnsigned || second.maybeUnsigned
-		v.note(chosen.Null || chosen.inRange())
-		return chosen
-	default:
-		sum, sure := add(v.number(e.Left), v.number(e.Right), e.Kind == DifferenceExpression)
-		v.note(sure)
-		return sum
+	case OperandExpression:
+		return v.operand(&e.Operand)
+	case InsertedExpression:
+		return columnNumber(e.Column, v.operand(&e.Operand).Decimal)
 	}
+	// MySQL types ? + ? by what surrounds it, which may make it unsigned.
+	v.note(!v.isParameter(e.Left) || !v.isParameter(e.Right))
+	a, b := v.number(e.Left), v.number(e.Right)
+	if e.Kind == CoalesceExpression {
+		return v.coalesce(a, b)
+	}
+	return v.add(a, b, e.Kind == DifferenceExpression)
 }

@@ -14,78 +14,66 @@ import (
 
 // termUse is what one term of a WHERE clause gives the optimizer.
 type termUse struct {
-	table    *schema.Table
-	columns  []*schema.Column // once for each mention
-	pins     bool             // it may fix a column to a value, which then replaces it in other terms
-	nullTest bool
-	hasOr    bool
+	columns         []*schema.Column // once for each mention
+	pins            bool             // it may fix a column to a value, which then replaces it in other terms
+	nullTest, hasOr bool
 }
 
-func (u *termUse) Enter(node ast.Node) (ast.Node, bool) {
-	switch n := node.(type) {
-	case *ast.ColumnNameExpr:
-		if column := u.table.Column(n.Name.Name.O); column != nil {
-			u.columns = append(u.columns, column)
+func (t *Tree) useOf(term ast.ExprNode) (u termUse) {
+	Walk(term, func(node ast.Node) {
+		switch n := node.(type) {
+		case *ast.ColumnNameExpr:
+			if column := t.table.Column(n.Name.Name.O); column != nil {
+				u.columns = append(u.columns, column)
+			}
+		case *ast.BinaryOperationExpr:
+			u.pins, u.hasOr = u.pins || n.Op == opcode.EQ, u.hasOr || n.Op == opcode.LogicOr
+		case *ast.IsNullExpr:
+			u.pins, u.nullTest = true, true
+		case *ast.PatternInExpr, *ast.BetweenExpr:
+			u.pins = true
+		case *ast.UnaryOperationExpr:
+			u.pins = u.pins || n.Op == opcode.Not || n.Op == opcode.Not2
 		}
-	case *ast.BinaryOperationExpr:
-		u.pins, u.hasOr = u.pins || n.Op == opcode.EQ, u.hasOr || n.Op == opcode.LogicOr
-	case *ast.IsNullExpr:
-		u.pins, u.nullTest = true, true
-	case *ast.PatternInExpr, *ast.BetweenExpr:
-		u.pins = true
-	case *ast.UnaryOperationExpr:
-		u.pins = u.pins || n.Op == opcode.Not || n.Op == opcode.Not2
-	}
-	return node, false
+	})
+	return u
 }
-
-func (u *termUse) Leave(node ast.Node) (ast.Node, bool) { return node, true }
 
 // ruledOut reports for each term whether the optimizer might find it impossible, alone or with others.
-func (c *compiler) ruledOut(terms []ast.ExprNode) []bool {
+func (t *Tree) ruledOut(terms []ast.ExprNode) []bool {
 	ruledOut := make([]bool, len(terms))
-	if !c.table.MariaDB {
+	if !t.table.MariaDB {
 		return ruledOut
 	}
-	uses := make([]termUse, len(terms))
 	mentions, pinned := map[*schema.Column]int{}, map[*schema.Column]bool{}
-	for i, term := range terms {
-		uses[i].table = c.table
-		term.Accept(&uses[i])
-		for at, column := range uses[i].columns {
+	for _, term := range terms {
+		use := t.useOf(term)
+		for i, column := range use.columns {
 			mentions[column]++
-			pinned[column] = pinned[column] || uses[i].pins || slices.Contains(uses[i].columns[:at], column)
+			pinned[column] = pinned[column] || use.pins || slices.Contains(use.columns[:i], column)
 		}
 	}
-	for i, use := range uses {
-		test, isNullTest := terms[i].(*ast.IsNullExpr)
-		plainNullTest := isNullTest && c.column(test.Expr) != nil
+	for i, term := range terms {
+		test, isNullTest := term.(*ast.IsNullExpr)
+		plainNullTest := isNullTest && t.column(test.Expr) != nil
+		pair, op := t.comparison(term)
+		// The likes of stock > 0 are let through, so that a sold-out row is answered in batches.
+		isBound := pair.Column != nil && pair.Column.IsExactNumber() && (op == opcode.GT || op == opcode.GE)
+		use := t.useOf(term)
 		ruledOut[i] = use.hasOr || use.nullTest && !plainNullTest || slices.ContainsFunc(use.columns, func(column *schema.Column) bool {
 			if mentions[column] > 1 {
 				return pinned[column] || column.Indexed
 			}
-			return column.Indexed && !plainNullTest && !c.isBound(terms[i])
+			return column.Indexed && !plainNullTest && !isBound
 		})
 	}
 	return ruledOut
 }
 
-// isBound recognises the likes of stock > 0, so that a sold-out row is answered in batches.
-func (c *compiler) isBound(term ast.ExprNode) bool {
-	pair, op := c.comparison(term)
-	return pair.Column != nil && pair.Column.IsExactNumber() && (op == opcode.GT || op == opcode.GE)
-}
-
 // mayBeImpossible reports whether the optimizer might see that a guard cannot hold.
 func (v *evaluation) mayBeImpossible(guard *Condition) bool {
-	if guard.ruledOut || guard.IsConstant() {
-		return true
-	}
-	if guard.Right == nil {
-		return false
-	}
 	beyondIndex := func(column, bound *Expression) bool {
 		return column.Kind == ColumnExpression && column.Column.Indexed && bound.IsConstant() && !column.Column.Holds(v.number(bound).Decimal)
 	}
-	return beyondIndex(guard.Left, guard.Right) || beyondIndex(guard.Right, guard.Left)
+	return guard.ruledOut || guard.IsConstant() || guard.Right != nil && (beyondIndex(guard.Left, guard.Right) || beyondIndex(guard.Right, guard.Left))
 }

@@ -13,17 +13,15 @@ import (
 // appendLiteral encodes an argument afresh, for comparing with column or storing in it.
 // It refuses any that the server would convert in a way that depends on the session or protocol.
 func appendLiteral(dst []byte, column *schema.Column, a Argument, client schema.Repertoire) ([]byte, bool) {
-	if a.Clock != "" {
-		if a.Clock == UnixClock {
-			return append(dst, a.Clock...), column.Class == schema.Integer && column.Max.Cmp(maxUnixTime) >= 0
-		}
+	switch {
+	case a.Clock == UnixClock:
+		return append(dst, a.Clock...), column.Class == schema.Integer && column.Max.Cmp(maxUnixTime) >= 0
+	case a.Clock != "":
 		return append(dst, a.Clock...), column.Class == schema.DateTime || column.Class == schema.Timestamp
-	}
-	if column.IsExactNumber() || column.Class == schema.OtherNumber {
+	case column.IsExactNumber() || column.Class == schema.OtherNumber:
 		d, ok := a.digits()
 		return d.append(dst), ok && comparesExactly(column, &a, d)
-	}
-	if a.minuses > 0 {
+	case a.minuses > 0:
 		return dst, false
 	}
 	switch column.Class {
@@ -40,13 +38,12 @@ func appendLiteral(dst []byte, column *schema.Column, a Argument, client schema.
 }
 
 func comparesExactly(column *schema.Column, a *Argument, d digits) bool {
-	loose := a.IsLoose() && !a.listed
 	switch {
 	case len(d.fraction) > column.Scale:
 		return false
 	case column.Class == schema.OtherNumber:
-		return !loose && len(d.fraction) == 0 && !d.negative && len(d.whole) <= 1
-	case !loose:
+		return !a.IsLoose() && len(d.fraction) == 0 && !d.negative && len(d.whole) <= 1
+	case !a.IsLoose():
 		return true
 	case column.Class == schema.Decimal:
 		return column.Max.NumDigits() <= MaxDoubleDigits
@@ -55,12 +52,12 @@ func comparesExactly(column *schema.Column, a *Argument, d digits) bool {
 	}
 }
 
-// appendStored is appendLiteral for a value to be stored. Ranges of numbers are left to Batch.Decide.
-func appendStored(dst []byte, column *schema.Column, a Argument, client schema.Repertoire) ([]byte, bool) {
+// AppendLiteral encodes a value to be stored, and reports whether the column takes it exactly. Ranges of numbers are left to Batch.Decide.
+func (u *Update) AppendLiteral(dst []byte, column *schema.Column, a Argument) ([]byte, bool) {
 	if a.Kind == value.Null {
 		return append(dst, "NULL"...), column.Nullable
 	}
-	dst, ok := appendLiteral(dst, column, a, client)
+	dst, ok := appendLiteral(dst, column, a, u.repertoire)
 	switch column.Class {
 	case schema.Text:
 		return dst, ok && utf8.RuneCount(a.Data) <= column.Characters && len(a.Data) <= column.Bytes
@@ -106,13 +103,10 @@ func isPlainDate(column *schema.Column, text []byte) bool {
 	}
 	field := func(at, size int) int { return int(accumulate(0, text[at:at+size])) }
 	year, month, day := field(0, 4), time.Month(field(5, 2)), field(8, 2)
-	if _, m, d := time.Date(year, month, day, 0, 0, 0, 0, time.UTC).Date(); m != month || d != day {
-		return false
-	}
-	if hasTime && (field(11, 2) > 23 || field(14, 2) > 59 || field(17, 2) > 59) {
-		return false
-	}
+	_, realMonth, realDay := time.Date(year, month, day, 0, 0, 0, 0, time.UTC).Date()
 	switch {
+	case realMonth != month || realDay != day, hasTime && (field(11, 2) > 23 || field(14, 2) > 59 || field(17, 2) > 59):
+		return false
 	case column.Class == schema.Date && hasTime && len(bytes.Trim(text[len(time.DateOnly):], " 0:.")) > 0:
 		return false
 	case column.Class == schema.Timestamp:

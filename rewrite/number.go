@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"math"
+	"slices"
 
 	"github.com/shopspring/decimal"
 
@@ -34,10 +35,8 @@ type digits struct {
 
 // digits reads an argument that the server takes as a number without a warning.
 func (a *Argument) digits() (digits, bool) {
-	if !a.IsText() && (a.Kind < value.Integer || a.Kind > value.Double) {
-		return digits{}, false
-	}
-	if a.Bound && a.minuses > 0 { // MySQL may give -? an unsigned type, which then overflows
+	// MySQL may give -? an unsigned type, which then overflows.
+	if !a.IsText() && (a.Kind < value.Integer || a.Kind > value.Double) || a.Bound && a.minuses > 0 {
 		return digits{}, false
 	}
 	text, negative := bytes.CutPrefix(a.Data, []byte("-"))
@@ -62,23 +61,15 @@ func (a *Argument) FitsDouble() bool {
 // Scaled returns an amount that Bind accepted in units of 10^-scale, unless a DOUBLE could not hold that.
 func (a *Argument) Scaled(scale int) (int64, bool) {
 	d, _ := a.digits()
-	n := accumulate(accumulate(0, d.whole), d.fraction)
+	n := d.withoutPoint()
 	for range scale - len(d.fraction) {
 		n *= 10
-	}
-	if d.negative {
-		n = -n
 	}
 	return n, len(d.whole)+scale <= MaxDoubleDigits
 }
 
 func allDigits(text []byte) bool {
-	for _, c := range text {
-		if c < '0' || c > '9' {
-			return false
-		}
-	}
-	return true
+	return !slices.ContainsFunc(text, func(c byte) bool { return c < '0' || c > '9' })
 }
 
 func (d digits) count() int { return len(d.whole) + len(d.fraction) }
@@ -113,15 +104,19 @@ func accumulate(n int64, text []byte) int64 {
 	return n
 }
 
+func (d digits) withoutPoint() int64 {
+	n := accumulate(accumulate(0, d.whole), d.fraction)
+	if d.negative {
+		return -n
+	}
+	return n
+}
+
 func (d digits) decimal() decimal.Decimal {
 	if d.count() > maxInt64Digits {
 		return decimal.RequireFromString(string(d.append(nil)))
 	}
-	n := accumulate(accumulate(0, d.whole), d.fraction)
-	if d.negative {
-		n = -n
-	}
-	return decimal.New(n, int32(-len(d.fraction)))
+	return decimal.New(d.withoutPoint(), int32(-len(d.fraction)))
 }
 
 // arithmetic is how the server computes with a number. The larger of two wins.
@@ -158,22 +153,21 @@ func columnNumber(column *schema.Column, n decimal.Decimal) Number {
 	}
 }
 
-func (a *Argument) number() (Number, bool) {
+func (v *evaluation) operand(o *Operand) Number {
+	a := o.In(v.values)
 	d, ok := a.digits()
-	if !ok {
-		return Number{}, false
-	}
+	v.note(ok)
 	n := Number{Decimal: d.decimal(), Loose: a.IsLoose()}
 	switch {
 	case a.Kind == value.Decimal || len(d.fraction) > 0:
 		n.math = decimalMath
 	case len(d.whole) > maxInt64Digits && !n.inRange():
 		n.math = unsignedMath
-		return n, a.minuses == 0 && n.inRange()
+		v.note(a.minuses == 0 && n.inRange())
 	case a.Kind == value.Unsigned:
 		n.math, n.maybeSigned = unsignedMath, true
 	}
-	return n, true
+	return n
 }
 
 func (n *Number) inRange() bool {
@@ -193,33 +187,47 @@ func mayBeRounded(a, b Number) bool {
 	return a.math != b.math && (a.Loose && a.math == decimalMath || b.Loose && b.math == decimalMath)
 }
 
-// add returns a + b or a - b, and false where the server might fail or give something else.
-func add(a, b Number, subtract bool) (Number, bool) {
-	sum := Number{Null: a.Null || b.Null, math: max(a.math, b.math), Loose: a.Loose || b.Loose}
-	sum.maybeSigned, sum.maybeUnsigned = a.maybeSigned || b.maybeSigned, a.maybeUnsigned || b.maybeUnsigned
+// commonType is a zero of the type that two numbers give together.
+func commonType(a, b Number) Number {
+	return Number{
+		math: max(a.math, b.math), Loose: a.Loose || b.Loose,
+		maybeSigned: a.maybeSigned || b.maybeSigned, maybeUnsigned: a.maybeUnsigned || b.maybeUnsigned,
+	}
+}
+
+func (v *evaluation) coalesce(a, b Number) Number {
+	n := commonType(a, b)
+	n.Decimal, n.maybeSigned = a.Decimal, n.maybeSigned || a.math != b.math
+	if a.Null {
+		n.Decimal, n.Null = b.Decimal, b.Null
+	}
+	v.note(!mayBeRounded(a, b) && (n.Null || n.inRange()))
+	return n
+}
+
+func (v *evaluation) add(a, b Number, subtract bool) Number {
+	sum := commonType(a, b)
+	sum.Null = a.Null || b.Null
 	if sum.Null {
-		return sum, true
+		return sum
 	}
 	if subtract {
 		b.Decimal = b.Neg()
 	}
 	sum.Decimal = a.Add(b.Decimal)
-	if sum.Loose && (mayBeRounded(a, b) || max(a.NumDigits(), b.NumDigits(), sum.NumDigits()) > MaxDoubleDigits ||
-		sum.math == decimalMath && !decimal.NewFromFloat(a.InexactFloat64()+b.InexactFloat64()).Equal(sum.Decimal)) {
-		return sum, false
-	}
-	return sum, sum.inRange()
+	inexact := sum.Loose && (mayBeRounded(a, b) || max(a.NumDigits(), b.NumDigits(), sum.NumDigits()) > MaxDoubleDigits ||
+		sum.math == decimalMath && !decimal.NewFromFloat(a.InexactFloat64()+b.InexactFloat64()).Equal(sum.Decimal))
+	v.note(!inexact && sum.inRange())
+	return sum
 }
 
-// compare orders two numbers that are not NULL, and returns false where the server might disagree.
-// In a list, one loose number makes it compare all the others in floating point too.
-func compare(a, b Number, inList bool) (int, bool) {
+// compare orders two numbers that are not NULL.
+// In a list, one loose number makes the server compare all the others in floating point too.
+func (v *evaluation) compare(a, b Number, inList bool) int {
 	order := a.Cmp(b.Decimal)
-	if !a.Loose && !b.Loose && !inList {
-		return order, true
+	if a.Loose || b.Loose || inList {
+		v.note(!mayBeRounded(a, b) && (!a.Loose || !b.Loose)) // two strings would compare as text
+		v.note(max(a.NumDigits(), b.NumDigits()) <= MaxDoubleDigits || order == cmp.Compare(a.InexactFloat64(), b.InexactFloat64()))
 	}
-	if mayBeRounded(a, b) {
-		return order, false
-	}
-	return order, max(a.NumDigits(), b.NumDigits()) <= MaxDoubleDigits || order == cmp.Compare(a.InexactFloat64(), b.InexactFloat64())
+	return order
 }

@@ -1,15 +1,14 @@
 package rewrite
 
 import (
-	"cmp"
+	"crypto/sha256"
 	"slices"
 	"strings"
 	"sync"
 
-	"github.com/pingcap/tidb/pkg/parser/ast"
-
 	"github.com/hotrow/hotrow/internal/config/rules"
 	"github.com/hotrow/hotrow/internal/server/schema"
+	"github.com/hotrow/hotrow/internal/sql/value"
 )
 
 // Plan is what one shape does to one version of a table. It never changes once made.
@@ -26,7 +25,8 @@ type Plan struct {
 	listedKeys map[string]bool // the rule's keys as Update.Where has them; nil means any key
 
 	clauses    Clauses
-	amounts    []Operand // every operand in arithmetic or a guard
+	stored     []ColumnValue // the Overwrites and Inserts
+	amounts    []Operand     // every operand in arithmetic or a guard
 	limit      *Operand
 	insertID   *schema.Column
 	dependency Reason
@@ -54,6 +54,13 @@ func (p *Plan) IsRuled(column *schema.Column) bool {
 // Obstacle returns what keeps the plan's shape from merging whatever its values are.
 func (p *Plan) Obstacle() Reason { return p.reason }
 
+// IsSelfContained reports whether the shape only writes rows of its table: it runs no stored code,
+// and neither reads nor changes its session, but for LAST_INSERT_ID(value).
+func (p *Plan) IsSelfContained() bool { return p.dependency == "" }
+
+// Dependency says why the shape is not self-contained.
+func (p *Plan) Dependency() Reason { return p.dependency }
+
 // Key is the unique key by which the shape finds its one row, or nil.
 func (p *Plan) Key() []*schema.Column {
 	if p.key == nil {
@@ -61,6 +68,13 @@ func (p *Plan) Key() []*schema.Column {
 	}
 	return p.table.Keys[p.keyIndex]
 }
+
+// Needs is equal for UPDATEs of one table that read and write the same columns, and so need the same privileges.
+// It is zero where hotrow is not sure of all that a shape needs.
+type Needs [sha256.Size]byte
+
+// Needs returns those of the plan's shape.
+func (p *Plan) Needs() Needs { return p.needs }
 
 // Clauses are what a shape that merges tests and writes. They are shared, and must not be changed.
 type Clauses struct {
@@ -77,12 +91,6 @@ type Clauses struct {
 // Clauses returns those of the plan's shape.
 func (p *Plan) Clauses() *Clauses { return &p.clauses }
 
-// ColumnValue pairs a column with the value that a statement looks for or stores in it.
-type ColumnValue struct {
-	Column *schema.Column
-	Operand
-}
-
 // Counter is an assignment column = column ± amounts.
 type Counter struct {
 	Column  *schema.Column
@@ -91,186 +99,49 @@ type Counter struct {
 	Ruled   bool
 }
 
-// compiler builds a Plan. It notes the first obstacle and goes on, to find the key regardless.
-type compiler struct {
-	*Plan
-	tree  *parsedShape
-	alias string
-	// tested are the columns in the WHERE clause.
-	tested []*schema.Column
+// ColumnValue pairs a column with the value that a statement looks for or stores in it.
+type ColumnValue struct {
+	Column *schema.Column
+	Operand
 }
 
-func (c *compiler) refuse(reason Reason) { c.reason = cmp.Or(c.reason, reason) }
+// clockFunctions are the only functions of a client's that run under hotrow's account.
+var clockFunctions = []string{"NOW", "CURRENT_TIMESTAMP", "LOCALTIME", "LOCALTIMESTAMP", "UTC_TIMESTAMP", "UNIX_TIMESTAMP"}
 
-func compile(t *parsedShape, rule *rules.Rule, table *schema.Table) *Plan {
-	c := compiler{Plan: &Plan{rule: rule, table: table}, tree: t}
-	switch statement := t.statement.(type) {
-	case *ast.UpdateStmt:
-		c.update(statement)
-	case *ast.InsertStmt:
-		c.upsert(statement)
-	default:
-		c.refuse(reasonSyntax)
-	}
-	if !table.InnoDB {
-		c.reason, c.key = reasonEngine, nil
-	}
-	if c.key == nil {
-		if c.reason == reasonCondition { // such as an OR of keys
-			c.reason = ""
-		}
-		c.refuse(reasonNotOneRow)
-		return c.Plan
-	}
-	if table.UpdateTrigger {
-		c.refuse(reasonTrigger)
-	}
-	c.listedKeys = ListedKeys(c.rule, c.table)
-	c.addStamps()
-	c.addChecks()
-	for _, column := range c.written() {
-		c.indexed = c.indexed || column.Indexed
-		c.zoned = c.zoned || column.IsTemporal()
-		if column.Constrained || column.Generated || column.AutoIncrement {
-			c.refuse(reasonConstrained)
-		}
-	}
-	if table.ComputesBySession {
-		c.refuse(reasonComputed)
-	}
-	return c.Plan
+// UnixClock is the one clock that gives a number.
+const UnixClock = "UNIX_TIMESTAMP()"
+
+// Operand is a value in a shape: a slot, a keyword such as NULL or TRUE, or the clock.
+type Operand struct {
+	slot    int
+	keyword value.Value // used instead of the slot if it has a Kind
+	Clock   string      // likewise: SQL, rebuilt from clockFunctions
+	minuses int         // the minus signs before it
 }
 
-func (c *compiler) update(s *ast.UpdateStmt) {
-	if !c.writesOneTable() || s.Where == nil {
-		c.refuse(reasonNotOneRow)
-		return
-	}
-	if s.IgnoreErr { // LOW_PRIORITY means nothing to InnoDB
-		c.refuse(ReasonHint)
-	}
-	c.where(s.Where)
-	c.assignments(s.List)
-	if s.Order != nil { // of one row, so it only has to be harmless
-		for _, item := range s.Order.Items {
-			if c.column(item.Expr) == nil {
-				c.refuse(reasonSyntax)
-			}
-		}
-	}
-	if s.Limit != nil {
-		limit, ok := c.operand(s.Limit.Count)
-		c.limit = &limit
-		if !ok {
-			c.refuse(reasonSyntax)
-		}
-	}
+// Argument is an operand in one execution.
+type Argument struct {
+	value.Value
+	Clock   string
+	minuses int
 }
 
-func (c *compiler) writesOneTable() bool {
-	switch s := c.tree.statement.(type) {
-	case *ast.UpdateStmt:
-		return s.With == nil && !s.MultipleTable && c.target(s.TableRefs)
-	case *ast.InsertStmt:
-		return !s.IsReplace && s.Select == nil && len(s.OnDuplicate) > 0 && c.target(s.Table)
-	default:
-		return false
+// In returns the operand as it is among the values of one execution.
+func (o *Operand) In(values []value.Value) Argument {
+	a := Argument{o.keyword, o.Clock, o.minuses}
+	if o.keyword.Kind == value.Unsupported && o.Clock == "" {
+		a.Value = values[o.slot]
 	}
+	return a
 }
 
-// target checks that a statement names one whole table. The caller has matched it to the rule.
-func (c *compiler) target(refs *ast.TableRefsClause) bool {
-	source, ok := refs.TableRefs.Left.(*ast.TableSource)
-	if !ok || refs.TableRefs.Right != nil {
-		return false
-	}
-	name, ok := source.Source.(*ast.TableName)
-	if !ok || len(name.PartitionNames) > 0 || !strings.EqualFold(name.Name.O, c.table.Name) {
-		return false
-	}
-	if len(name.IndexHints) > 0 {
-		c.refuse(ReasonHint)
-	}
-	c.alias = cmp.Or(source.AsName.O, name.Name.O)
-	return true
-}
+// ColumnSet is a set of one table's columns. Beyond 64 columns it errs on the large side.
+type ColumnSet uint64
 
-func (c *compiler) assignments(list []*ast.Assignment) {
-	for _, assignment := range list {
-		column := c.named(assignment.Column)
-		if column == nil {
-			return
-		}
-		if slices.Contains(c.written(), column) {
-			c.refuse(reasonNotAdditive)
-		}
-		c.assignment(column, Unwrap(assignment.Expr))
-	}
-	if !slices.ContainsFunc(c.clauses.Counters, func(k Counter) bool { return k.Ruled }) {
-		c.refuse(reasonNoCounter)
-	}
-}
+// Add puts a column in the set.
+func (s *ColumnSet) Add(column *schema.Column) { *s |= 1 << (column.Position % 64) }
 
-func (c *compiler) assignment(column *schema.Column, node ast.ExprNode) {
-	ruled := c.IsRuled(column)
-	stored, isValue := c.operand(node)
-	if !isValue {
-		if inserted, ok := c.inserted(node); ok && inserted.Column == column {
-			stored, isValue = inserted.Operand, true
-		}
-	}
-	switch {
-	case isValue && slices.Contains(c.tested, column):
-		c.refuse(reasonCompareAndSet)
-	case isValue && (!ruled || c.rule.AutoColumns):
-		c.clauses.Overwrites = append(c.clauses.Overwrites, ColumnValue{column, stored})
-	case !isValue && !column.IsExactNumber():
-		c.refuse(reasonColumnType)
-	default:
-		first := len(c.amounts)
-		sum := c.expression(node)
-		if sum == nil || !sum.addsTo(column) {
-			c.refuse(reasonNotAdditive)
-			return
-		}
-		c.clauses.Counters = append(c.clauses.Counters, Counter{column, sum, c.amounts[first:], ruled})
-	}
-}
-
-func (c *compiler) addStamps() {
-	for _, column := range c.table.Columns {
-		if column.AutoUpdate && !slices.Contains(c.written(), column) {
-			c.clauses.Stamps = append(c.clauses.Stamps, column)
-		}
-	}
-}
-
-func (p *Plan) written() []*schema.Column {
-	columns := slices.Clone(p.clauses.Stamps)
-	for _, k := range p.clauses.Counters {
-		columns = append(columns, k.Column)
-	}
-	for _, o := range p.clauses.Overwrites {
-		columns = append(columns, o.Column)
-	}
-	return columns
-}
-
-// named resolves a column name. The server has the last word on the spelling of qualifiers,
-// when the client's right to run the shape is proved.
-func (c *compiler) named(name *ast.ColumnName) *schema.Column {
-	column := c.table.Column(name.Name.O)
-	if column == nil || name.Table.O != "" && !strings.EqualFold(name.Table.O, c.alias) {
-		c.refuse(reasonUnknownColumn)
-		return nil
-	}
-	return column
-}
-
-// column returns the column that node is, or nil.
-func (c *compiler) column(node ast.ExprNode) *schema.Column {
-	if name, ok := Unwrap(node).(*ast.ColumnNameExpr); ok {
-		return c.named(name.Name)
-	}
-	return nil
+// Columns lists the set.
+func (s ColumnSet) Columns(table *schema.Table) []*schema.Column {
+	return slices.DeleteFunc(slices.Clone(table.Columns), func(c *schema.Column) bool { return s&(1<<(c.Position%64)) == 0 })
 }

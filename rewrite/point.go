@@ -33,36 +33,35 @@ func (t *Template) PointRead(rule *rules.Rule, table *schema.Table) *PointRead {
 
 var pointReads = Derivation[*PointRead]{Derive: compilePointRead}
 
-func compilePointRead(p *Plan, tree *Tree) *PointRead {
-	c, table := &tree.c, p.table
-	s, ok := tree.Statement().(*ast.SelectStmt)
-	if !ok || !isPlainSelect(s) || !table.InnoDB {
+func compilePointRead(p *Plan, t *Tree) *PointRead {
+	s, ok := t.Statement().(*ast.SelectStmt)
+	if !ok || !isPlainSelect(s) || !t.table.InnoDB {
 		return nil
 	}
-	c.listedKeys = ListedKeys(p.rule, table)
-	c.findRow(1)
-	if c.key == nil || isZoned(c.key) {
+	t.listedKeys = ListedKeys(p.rule, t.table)
+	t.findRow()
+	if t.key == nil || t.zoned {
 		return nil
 	}
-	r := &PointRead{plan: c.Plan}
+	r := &PointRead{plan: t.Plan}
 	for _, field := range s.Fields.Fields {
 		if field.WildCard != nil {
-			r.Shown = append(r.Shown, table.Columns...)
+			r.Shown = append(r.Shown, t.table.Columns...)
 			continue
 		}
-		column := c.column(field.Expr)
+		column := t.column(field.Expr)
 		r.Shown = append(r.Shown, column)
 		if column == nil {
-			r.compute(c, field.Expr, true)
+			r.compute(t, field.Expr, true)
 		}
 	}
-	r.compute(c, s.Where, false)
+	r.compute(t, s.Where, false)
 	if s.OrderBy != nil {
 		for _, item := range s.OrderBy.Items {
-			r.compute(c, item.Expr, false)
+			r.compute(t, item.Expr, false)
 		}
 	}
-	if c.reason != "" {
+	if t.reason != "" {
 		return nil
 	}
 	return r
@@ -74,29 +73,29 @@ func isPlainSelect(s *ast.SelectStmt) bool {
 }
 
 // compute admits an expression by a list of what is known to be harmless.
-func (r *PointRead) compute(c *compiler, expression ast.ExprNode, shown bool) {
+func (r *PointRead) compute(t *Tree, expression ast.ExprNode, shown bool) {
 	Walk(expression, func(node ast.Node) {
 		switch n := node.(type) {
 		case *ast.ColumnName:
-			if column := c.named(n); column != nil {
+			if column := t.named(n); column != nil {
 				r.Computed.Add(column)
 			}
 		case *test_driver.ParamMarkerExpr:
-			if slot, ok := c.tree.slot(n); ok && shown {
+			if slot, ok := t.Slot(n); ok && shown {
 				r.shownSlots = append(r.shownSlots, slot)
 			}
 		case *ast.FuncCallExpr:
 			if n.Schema.O != "" || !slices.Contains(rowFunctions, n.FnName.L) {
-				c.refuse(reasonSessionState)
+				t.refuse(reasonSessionState)
 			}
 		case *ast.AggregateFuncExpr:
-			if !slices.Contains([]string{"count", "max", "min", "sum"}, strings.ToLower(n.F)) || !strings.Contains(c.tree.shape, n.F+"(") {
-				c.refuse(reasonSessionState)
+			if !slices.Contains([]string{"count", "max", "min", "sum"}, strings.ToLower(n.F)) || !strings.Contains(t.template.Shape, n.F+"(") {
+				t.refuse(reasonSessionState)
 			}
 		case *ast.ColumnNameExpr, *test_driver.ValueExpr, *ast.ParenthesesExpr, *ast.BinaryOperationExpr, *ast.UnaryOperationExpr,
 			*ast.IsNullExpr, *ast.IsTruthExpr, *ast.BetweenExpr, *ast.PatternInExpr, *ast.CaseExpr, *ast.WhenClause:
 		default:
-			c.refuse(reasonSyntax)
+			t.refuse(reasonSyntax)
 		}
 	})
 }
@@ -104,8 +103,7 @@ func (r *PointRead) compute(c *compiler, expression ast.ExprNode, shown bool) {
 // Row returns the row that one execution reads. It returns false if that is not one of the rule's,
 // or if a parameter is shown, whose type may depend on earlier executions.
 func (r *PointRead) Row(values []value.Value, settings *Settings) (Row, bool) {
-	p := r.plan
-	row := Row{Where: string(appendKey(nil, p.key, values, settings.Repertoire)), table: p.table, index: p.keyIndex}
-	return row, row.Where != "" && (p.listedKeys == nil || p.listedKeys[row.Where]) &&
+	row := r.plan.row(values, settings.Repertoire)
+	return row, row.Where != "" && (r.plan.listedKeys == nil || r.plan.listedKeys[row.Where]) &&
 		!slices.ContainsFunc(r.shownSlots, func(slot int) bool { return values[slot].Bound })
 }

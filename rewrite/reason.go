@@ -16,66 +16,42 @@ package rewrite
 type Reason string
 
 // Those that a mode gives too are exported.
-const (
-	reasonSyntax          Reason = "syntax"
-	reasonCharset         Reason = "charset"
-	ReasonHint            Reason = "hint"
-	reasonTooLong         Reason = "too_long"
-	reasonNotOneRow       Reason = "not_one_row"
-	ReasonKeyNotListed    Reason = "key_not_listed"
-	reasonNoCounter       Reason = "no_counter"
-	reasonNotAdditive     Reason = "not_additive"
-	reasonCompareAndSet   Reason = "compare_and_set"
-	reasonCondition       Reason = "condition"
-	reasonColumnType      Reason = "column_type"
-	reasonConstrained     Reason = "constrained_column"
-	reasonCheck           Reason = "check_constraint"
-	reasonComputed        Reason = "computed_by_session"
-	reasonTrigger         Reason = "trigger"
-	reasonEngine          Reason = "engine"
-	reasonUpsert          Reason = "upsert"
-	reasonValue           Reason = "value"
-	reasonRounding        Reason = "rounding"
-	reasonRange           Reason = "range"
-	reasonMissingRow      Reason = "missing_row"
-	reasonMayBeUnchanged  Reason = "may_be_unchanged"
-	reasonSchemaChanged   Reason = "schema_changed"
-	reasonUnknownColumn   Reason = "unknown_column"
-	reasonImpossibleWhere Reason = "impossible_where"
+var (
+	reasonSyntax          = explained("syntax", "it is not a single UPDATE or upsert in syntax that hotrow reads")
+	reasonCharset         = explained("charset", "it is in a character set that hotrow does not read")
+	ReasonHint            = explained("hint", "it has an executable comment, a hint or a modifier such as IGNORE")
+	reasonTooLong         = explained("too_long", "it is longer than hotrow inspects")
+	reasonNotOneRow       = explained("not_one_row", "it does not pick one row of one table by equality on a whole primary or unique key")
+	ReasonKeyNotListed    = explained("key_not_listed", "its key is not in the rule's keys")
+	reasonNoCounter       = explained("no_counter", "it adds to none of the rule's columns")
+	reasonNotAdditive     = explained("not_additive", "an assignment is neither column = column ± value nor a plain value for a column outside the rule")
+	reasonCompareAndSet   = explained("compare_and_set", "it sets a column that its WHERE also tests")
+	reasonCondition       = explained("condition", "its WHERE has more than comparisons joined by AND")
+	reasonColumnType      = explained("column_type", "a column has a type that hotrow cannot compute or check exactly")
+	reasonConstrained     = explained("constrained_column", "it writes a column that is generated, is in a unique or foreign key, or feeds a generated column")
+	reasonCheck           = explained("check_constraint", "a CHECK constraint may reject it")
+	reasonComputed        = explained("computed_by_session", "a generated column or CHECK constraint of the table may depend on the session's settings")
+	reasonTrigger         = explained("trigger", "the table has a trigger that must run for each statement")
+	reasonEngine          = explained("engine", "the table is not a plain InnoDB table")
+	reasonUpsert          = explained("upsert", "the row that it would insert may be invalid, lack its parent or collide with another row")
+	reasonValue           = explained("value", "a value would be converted, cut or rejected by the server")
+	reasonRounding        = explained("rounding", "the column would round the amount")
+	reasonRange           = explained("range", "its arithmetic would overflow or lose digits")
+	reasonMissingRow      = explained("missing_row", "the row does not exist, so the upsert must insert it")
+	reasonMayBeUnchanged  = explained("may_be_unchanged", "only the server can tell whether it changes the row")
+	reasonSchemaChanged   = explained("schema_changed", "the table was altered")
+	reasonUnknownColumn   = explained("unknown_column", "it names a column that the table does not have")
+	reasonImpossibleWhere = explained("impossible_where", "the server may find that its WHERE cannot hold for any row")
 
-	ReasonOtherRows    Reason = "other_rows"
-	reasonSessionState Reason = "session_state"
+	ReasonOtherRows    = explained("other_rows", "it has a join or a subquery, or which rows it locks differs from one run to the next")
+	reasonSessionState = explained("session_state", "it, or a column's default, uses a variable or a function that may depend on its connection")
 )
 
-var explanations = map[Reason]string{
-	reasonSyntax:          "it is not a single UPDATE or upsert in syntax that hotrow reads",
-	reasonCharset:         "it is in a character set that hotrow does not read",
-	ReasonHint:            "it has an executable comment, a hint or a modifier such as IGNORE",
-	reasonTooLong:         "it is longer than hotrow inspects",
-	reasonNotOneRow:       "it does not pick one row of one table by equality on a whole primary or unique key",
-	ReasonKeyNotListed:    "its key is not in the rule's keys",
-	reasonNoCounter:       "it adds to none of the rule's columns",
-	reasonNotAdditive:     "an assignment is neither column = column ± value nor a plain value for a column outside the rule",
-	reasonCompareAndSet:   "it sets a column that its WHERE also tests",
-	reasonCondition:       "its WHERE has more than comparisons joined by AND",
-	reasonColumnType:      "a column has a type that hotrow cannot compute or check exactly",
-	reasonConstrained:     "it writes a column that is generated, is in a unique or foreign key, or feeds a generated column",
-	reasonCheck:           "a CHECK constraint may reject it",
-	reasonComputed:        "a generated column or CHECK constraint of the table may depend on the session's settings",
-	reasonTrigger:         "the table has a trigger that must run for each statement",
-	reasonEngine:          "the table is not a plain InnoDB table",
-	reasonUpsert:          "the row that it would insert may be invalid, lack its parent or collide with another row",
-	reasonValue:           "a value would be converted, cut or rejected by the server",
-	reasonRounding:        "the column would round the amount",
-	reasonRange:           "its arithmetic would overflow or lose digits",
-	reasonMissingRow:      "the row does not exist, so the upsert must insert it",
-	reasonMayBeUnchanged:  "only the server can tell whether it changes the row",
-	reasonSchemaChanged:   "the table was altered",
-	reasonUnknownColumn:   "it names a column that the table does not have",
-	reasonImpossibleWhere: "the server may find that its WHERE cannot hold for any row",
+var explanations = map[Reason]string{}
 
-	ReasonOtherRows:    "it has a join or a subquery, or which rows it locks differs from one run to the next",
-	reasonSessionState: "it, or a column's default, uses a variable or a function that may depend on its connection",
+func explained(reason Reason, words string) Reason {
+	explanations[reason] = words
+	return reason
 }
 
 // Explain puts a Reason from this package into words.

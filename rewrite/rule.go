@@ -19,7 +19,7 @@ func CheckRule(rule *rules.Rule, table *schema.Table) error {
 		return rule.At.Errorf("table %q has no usable key; add a primary or unique key on whole columns "+
 			"of integer, DECIMAL, string or date type", rule.Name())
 	}
-	if rule.Keys != nil && listedKeyColumns(rule.Keys, table) == nil {
+	if ListedKeys(rule, table)[""] {
 		return rule.KeysAt.Errorf("these keys fit no unique key of table %q; give each as values for %s",
 			rule.Name(), columnNames(table.Keys[0]))
 	}
@@ -45,11 +45,8 @@ func CheckCluster(rule *rules.Rule, table *schema.Table) error {
 
 // TableObstacle returns what keeps every update of one of the rule's columns from merging.
 func TableObstacle(rule *rules.Rule, table *schema.Table) Reason {
-	if !table.InnoDB {
-		return reasonEngine
-	}
-	if table.UpdateTrigger {
-		return reasonTrigger
+	if reason := GroupObstacle(table); reason != "" {
+		return reason
 	}
 	if len(table.Keys) == 0 {
 		return reasonNotOneRow
@@ -78,8 +75,12 @@ func columnNames(columns []*schema.Column) string {
 
 // GroupObstacle returns what keeps every update of a table from being grouped.
 func GroupObstacle(table *schema.Table) Reason {
-	if reason := TableObstacle(&rules.Rule{}, table); reason != reasonNotOneRow {
-		return reason
+	switch {
+	case !table.InnoDB:
+		return reasonEngine
+	case table.UpdateTrigger:
+		return reasonTrigger
+	default:
+		return ""
 	}
-	return ""
 }

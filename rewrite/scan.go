@@ -36,10 +36,7 @@ type Statement struct {
 
 // Scan reads sql. Its own ? become placeholders, to be filled by Fill.
 func (s *Statement) Scan(sql []byte, settings *Settings) Reason {
-	s.Shape = s.Shape[:0]
-	s.Values = s.Values[:0]
-	s.data = s.data[:0]
-	s.TrailingComment = false
+	*s = Statement{Shape: s.Shape[:0], Values: s.Values[:0], data: s.data[:0]}
 	l := sqltext.NewLexer(sql, settings.Syntax)
 	var previous, beforePrevious sqltext.Token
 	for token := l.Next(); token.Kind != sqltext.End; token = l.Next() {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/pingcap/tidb/pkg/parser"
 	"github.com/pingcap/tidb/pkg/parser/ast"
-	"github.com/pingcap/tidb/pkg/parser/test_driver"
 
 	"github.com/hotrow/hotrow/internal/config/rules"
 	"github.com/hotrow/hotrow/internal/server/schema"
@@ -61,12 +60,15 @@ func (c *Cache) Template(shape []byte) *Template {
 type Template struct {
 	Shape string
 
-	latest atomic.Pointer[Plan]
+	parsed    sync.Once
+	facts     sqltext.Facts
+	statement ast.StmtNode // nil if the parser refused it
+	slots     []int        // the offset of each ?
+	rowAlias  string       // the name in INSERT ... VALUES (...) AS name
 
-	mu    sync.RWMutex // a walk of the tree writes to it
-	tree  *parsedShape // parsed on first use
-	needs Needs
-	plans map[string]*Plan // by the quoted table, so that a reload leaves no old rule behind
+	latest atomic.Pointer[Plan]
+	mu     sync.RWMutex     // a walk of the tree writes to it
+	plans  map[string]*Plan // by the quoted table, so that a reload leaves no old rule behind
 }
 
 // Plan returns the plan for running the shape against a version of the rule's table.
@@ -74,7 +76,6 @@ func (t *Template) Plan(rule *rules.Rule, table *schema.Table) *Plan {
 	if p := t.latest.Load(); p != nil && p.rule == rule && p.table == table {
 		return p
 	}
-	tree := t.parsed()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.plans == nil || len(t.plans) >= maxPlans {
@@ -82,42 +83,30 @@ func (t *Template) Plan(rule *rules.Rule, table *schema.Table) *Plan {
 	}
 	p := t.plans[table.Quoted]
 	if p == nil || p.rule != rule || p.table != table {
-		p = compile(tree, rule, table)
-		p.template = t
-		p.dependency = dependencyOf(tree, table)
-		if p.reason == "" {
-			p.needs = t.needs
-		}
+		p = t.newTree(table).compile(rule)
 		t.plans[table.Quoted] = p
 	}
 	t.latest.Store(p)
 	return p
 }
 
-func (t *Template) parsed() *parsedShape {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.tree == nil {
-		t.tree = parse(t.Shape)
-		t.needs = needsOf(t.tree)
-	}
-	return t.tree
+// Tree returns one that may be looked at, but not walked, until done is called.
+func (t *Template) Tree(table *schema.Table) (tree *Tree, done func()) {
+	t.mu.RLock()
+	return t.newTree(table), t.mu.RUnlock
 }
 
-// parsedShape is a parsed shape.
-type parsedShape struct {
-	shape     string
-	facts     sqltext.Facts
-	statement ast.StmtNode // nil if the parser refused it
-	slots     map[int]int  // from the offset of a ? to its index among the values
-	rowAlias  string       // the name in INSERT ... VALUES (...) AS name
+func (t *Template) newTree(table *schema.Table) *Tree {
+	t.parsed.Do(t.parse)
+	return &Tree{Plan: &Plan{template: t, table: table}}
 }
 
 // The parser lacks MySQL 8's row alias.
 var rowAliasPattern = regexp.MustCompile("(?i)\\) ?AS `?(\\w+)`? (ON DUPLICATE KEY)")
 
-func parse(shape string) (t *parsedShape) {
-	t = &parsedShape{shape: shape, facts: sqltext.ReadFacts([]byte(shape), sqltext.Syntax{}), slots: map[int]int{}}
+func (t *Template) parse() {
+	shape := t.Shape
+	t.facts = sqltext.ReadFacts([]byte(shape), sqltext.Syntax{})
 	if match := rowAliasPattern.FindStringSubmatchIndex(shape); match != nil {
 		t.rowAlias = shape[match[2]:match[3]]
 		shape = shape[:match[0]] + ") " + shape[match[4]:]
@@ -125,21 +114,32 @@ func parse(shape string) (t *parsedShape) {
 	l := sqltext.NewLexer([]byte(shape), sqltext.Syntax{})
 	for token := l.Next(); token.Kind != sqltext.End; token = l.Next() {
 		if token.Is("?") {
-			t.slots[l.Offset()-1] = len(t.slots)
+			t.slots = append(t.slots, l.Offset()-1)
 		}
 	}
 	defer func() { _ = recover() }() // the parser panics on some input, which then counts as refused
 	if statement, err := parser.New().ParseOneStmt(shape, "", ""); err == nil {
 		t.statement = statement
 	}
-	return t
 }
 
-func (t *parsedShape) slot(node ast.ExprNode) (int, bool) {
-	marker, ok := node.(*test_driver.ParamMarkerExpr)
-	if !ok {
-		return 0, false
+// Derivation is something that a mode works out from a plan, once for each. It belongs in a package variable.
+type Derivation[T any] struct {
+	// Derive may walk the tree, but not keep it.
+	Derive func(*Plan, *Tree) T
+}
+
+// Of returns what Derive made of the plan. Only the first call allocates.
+func (d *Derivation[T]) Of(p *Plan) T {
+	if known, ok := p.derived.Load(d); ok {
+		return known.(T)
 	}
-	slot, ok := t.slots[marker.Offset]
-	return slot, ok
+	p.template.mu.Lock()
+	defer p.template.mu.Unlock()
+	known, ok := p.derived.Load(d)
+	if !ok {
+		known = d.Derive(p, p.template.newTree(p.table))
+		p.derived.Store(d, known)
+	}
+	return known.(T)
 }

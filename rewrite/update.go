@@ -32,29 +32,20 @@ func (p *Plan) Bind(u *Update, values []value.Value, settings *Settings) Reason 
 	if p.key == nil {
 		return p.reason
 	}
-	if reason := u.bindKey(); reason != "" {
+	u.Where = appendKey(u.Where, p.key, values, u.repertoire)
+	switch {
+	case len(u.Where) == 0:
+		return reasonValue
+	case p.listedKeys != nil && !p.listedKeys[string(u.Where)]:
 		u.Where = u.Where[:0]
-		return reason
-	}
-	if p.reason != "" {
-		return p.reason
-	}
-	if !u.valuesArePlain() {
-		return reasonValue
-	}
-	return u.bindAmounts()
-}
-
-func (u *Update) bindKey() Reason {
-	p := u.plan
-	u.Where = appendKey(u.Where, p.key, u.values, u.repertoire)
-	if len(u.Where) == 0 {
-		return reasonValue
-	}
-	if p.listedKeys != nil && !p.listedKeys[string(u.Where)] {
 		return ReasonKeyNotListed
+	case p.reason != "":
+		return p.reason
+	case !u.valuesArePlain():
+		return reasonValue
+	default:
+		return u.bindAmounts()
 	}
-	return ""
 }
 
 func (u *Update) valuesArePlain() bool {
@@ -62,10 +53,8 @@ func (u *Update) valuesArePlain() bool {
 	for i := 0; ok && i < len(p.clauses.Probes); i++ {
 		u.scratch, ok = u.AppendProbe(u.scratch[:0], &p.clauses.Probes[i])
 	}
-	for _, stores := range [...][]ColumnValue{p.clauses.Overwrites, p.clauses.Inserts} {
-		for i := 0; ok && i < len(stores); i++ {
-			u.scratch, ok = appendStored(u.scratch[:0], stores[i].Column, stores[i].In(u.values), u.repertoire)
-		}
+	for i := 0; ok && i < len(p.stored); i++ {
+		u.scratch, ok = u.AppendLiteral(u.scratch[:0], p.stored[i].Column, p.stored[i].In(u.values))
 	}
 	for i := 0; ok && i < len(p.amounts); i++ {
 		a := p.amounts[i].In(u.values)
@@ -129,13 +118,23 @@ func (u *Update) Values() []value.Value { return u.values }
 // Zone is the time zone that u must run in, or "" for any.
 func (u *Update) Zone() string { return u.zone }
 
-// AppendLiteral encodes an argument of an update that Bind accepted, and reports whether the server takes it exactly for that column.
-func (u *Update) AppendLiteral(dst []byte, column *schema.Column, a Argument) ([]byte, bool) {
-	return appendStored(dst, column, a, u.repertoire)
-}
-
 // Amount returns what u adds to one of its counters.
 func (u *Update) Amount(k Counter) decimal.Decimal {
 	v := evaluation{row: make([]Number, len(u.plan.table.Columns)), values: u.values} // of zeros, so that a sum is its amount
 	return v.number(k.Sum).Decimal
+}
+
+// StoredNumbersFit checks the numbers that u looks for or stores against their columns' ranges.
+func (u *Update) StoredNumbersFit(pairs []ColumnValue) bool {
+	for i := range pairs {
+		column, a := pairs[i].Column, pairs[i].In(u.values)
+		if !column.IsExactNumber() || a.Clock != "" || a.Kind == value.Null {
+			continue
+		}
+		// Zero asks AUTO_INCREMENT for a new id.
+		if d, _ := a.digits(); !column.Holds(d.decimal()) || column.AutoIncrement && u.IsUpsert() && d.count() == 0 {
+			return false
+		}
+	}
+	return true
 }

@@ -12,83 +12,78 @@ import (
 
 // upsert plans INSERT ... ON DUPLICATE KEY UPDATE as an update of a row that exists.
 // The server builds the new row before it finds the old one, so that row must be valid too.
-func (c *compiler) upsert(s *ast.InsertStmt) {
-	if s.IsReplace || s.Select != nil || len(s.Lists) != 1 || len(s.OnDuplicate) == 0 ||
-		len(s.PartitionNames) > 0 || !c.target(s.Table) {
-		c.refuse(reasonNotOneRow)
+func (t *Tree) upsert(s *ast.InsertStmt) {
+	if len(s.Lists) != 1 || len(s.PartitionNames) > 0 {
 		return
 	}
 	if s.IgnoreErr || s.Priority == mysql.DelayedPriority {
-		c.refuse(ReasonHint)
+		t.refuse(ReasonHint)
 	}
-	columns := c.table.Columns
-	if len(s.Columns) > 0 {
-		columns = nil
-		for _, name := range s.Columns {
-			columns = append(columns, c.named(name))
-		}
+	given := t.newRow(s)
+	t.assignments(s.OnDuplicate)
+	if t.table.InsertTrigger {
+		t.refuse(reasonTrigger)
 	}
-	if len(columns) != len(s.Lists[0]) || slices.Contains(columns, nil) {
-		c.refuse(reasonSyntax)
-		return
-	}
-	for i, column := range columns {
-		if stored, ok := c.operand(s.Lists[0][i]); ok {
-			c.clauses.Inserts = append(c.clauses.Inserts, ColumnValue{column, stored})
-			c.zoned = c.zoned || column.IsTemporal()
-		} else {
-			c.refuse(reasonUpsert)
-		}
-	}
-	c.findKey(c.clauses.Inserts)
-	c.assignments(s.OnDuplicate)
-	c.checkNewRow(columns)
-}
-
-func (c *compiler) checkNewRow(given []*schema.Column) {
-	if c.table.InsertTrigger {
-		c.refuse(reasonTrigger)
-	}
-	mayCollide := c.table.UniqueIndexes
-	for _, column := range c.table.Columns {
+	mayCollide := t.table.UniqueIndexes
+	for _, column := range t.table.Columns {
 		isGiven := slices.Contains(given, column)
+		t.zoned = t.zoned || isGiven && column.IsTemporal()
 		if column.Generated || !isGiven && !column.Optional {
-			c.refuse(reasonUpsert)
+			t.refuse(reasonUpsert)
 		}
-		if !column.AutoIncrement {
-			continue
-		}
-		c.insertID = column
-		c.read(column)
-		if !isGiven && slices.ContainsFunc(c.table.Keys, func(key []*schema.Column) bool { return slices.Contains(key, column) }) {
-			mayCollide-- // a fresh id equals no other
+		if column.AutoIncrement {
+			t.insertID, t.clauses.Reads = column, including(t.clauses.Reads, column)
+			if !isGiven && slices.Contains(slices.Concat(t.table.Keys...), column) {
+				mayCollide-- // a fresh id equals no other
+			}
 		}
 	}
 	// A foreign key may be checked before the row is found to exist.
-	if mayCollide != 1 || len(c.table.Checks) > 0 || c.table.ForeignKeys {
-		c.refuse(reasonUpsert)
+	if mayCollide != 1 || len(t.table.Checks) > 0 || t.table.ForeignKeys {
+		t.refuse(reasonUpsert)
 	}
 }
 
-// inserted resolves VALUES(column), or alias.column, to what the upsert would have inserted.
-func (c *compiler) inserted(node ast.ExprNode) (ColumnValue, bool) {
-	var name *ast.ColumnName
-	deprecated := false
+// newRow reads the Inserts and the key of a statement with one row, and returns the columns that it gives.
+func (t *Tree) newRow(s *ast.InsertStmt) (given []*schema.Column) {
+	for _, name := range s.Columns {
+		given = append(given, t.named(name))
+	}
+	if given == nil {
+		given = t.table.Columns
+	}
+	if len(given) != len(s.Lists[0]) || slices.Contains(given, nil) {
+		t.refuse(reasonSyntax)
+		return nil
+	}
+	for i, column := range given {
+		if stored, ok := t.Operand(s.Lists[0][i]); ok {
+			t.clauses.Inserts = append(t.clauses.Inserts, ColumnValue{column, stored})
+		} else {
+			t.refuse(reasonUpsert)
+		}
+	}
+	t.findKey(t.clauses.Inserts)
+	return given
+}
+
+// inserted resolves VALUES(column), or alias.column, to what the upsert would have inserted. For anything else the column is nil.
+func (t *Tree) inserted(node ast.ExprNode) ColumnValue {
+	var name string
+	deprecations := 0
 	switch n := Unwrap(node).(type) {
 	case *ast.ValuesExpr:
-		name, deprecated = n.Column.Name, true
+		name, deprecations = n.Column.Name.Name.O, 1
 	case *ast.ColumnNameExpr:
-		if c.tree.rowAlias != "" && strings.EqualFold(n.Name.Table.O, c.tree.rowAlias) {
-			name = n.Name
+		if t.template.rowAlias != "" && strings.EqualFold(n.Name.Table.O, t.template.rowAlias) {
+			name = n.Name.Name.O
 		}
 	}
-	for _, insert := range c.clauses.Inserts {
-		if name != nil && insert.Column == c.table.Column(name.Name.O) {
-			if deprecated {
-				c.deprecations++
-			}
-			return insert, true
+	for _, insert := range t.clauses.Inserts {
+		if insert.Column == t.table.Column(name) {
+			t.deprecations += deprecations
+			return insert
 		}
 	}
-	return ColumnValue{}, false
+	return ColumnValue{}
 }

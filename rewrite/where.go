@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
-	"github.com/pingcap/tidb/pkg/parser/opcode"
 
 	"github.com/hotrow/hotrow/internal/server/schema"
 )
@@ -15,7 +14,7 @@ type Probe struct {
 	operator string // with what opens a list
 	operands []Operand
 	closing  string
-	ruledOut bool // see compiler.ruledOut
+	ruledOut bool // see Tree.ruledOut
 }
 
 // ReadsClock reports whether the answer depends on when it is asked.
@@ -23,169 +22,65 @@ func (p Probe) ReadsClock() bool {
 	return slices.ContainsFunc(p.operands, func(o Operand) bool { return o.Clock != "" })
 }
 
-var (
-	comparisonSQL = map[opcode.Op]string{
-		opcode.EQ: "=", opcode.NE: "<>", opcode.LT: "<", opcode.LE: "<=", opcode.GT: ">", opcode.GE: ">=",
-	}
-	mirrored = map[opcode.Op]opcode.Op{
-		opcode.EQ: opcode.EQ, opcode.NE: opcode.NE,
-		opcode.LT: opcode.GT, opcode.LE: opcode.GE, opcode.GT: opcode.LT, opcode.GE: opcode.LE,
-	}
-)
-
 // where splits a WHERE clause into the key, guards and probes.
-func (c *compiler) where(node ast.ExprNode) {
+func (t *Tree) where(node ast.ExprNode) {
 	terms := Conjuncts(node, nil)
-	equalities := make([]ColumnValue, len(terms))
+	equalities := t.equalities(terms)
+	used, ruledOut := t.findKey(equalities), t.ruledOut(terms)
 	for i, term := range terms {
-		equalities[i] = c.equality(term)
 		column := equalities[i].Column
 		isRepeated := slices.ContainsFunc(equalities[:i], func(earlier ColumnValue) bool { return earlier.Column == column })
 		if isRepeated && column != nil && column.Class == schema.Text { // MySQL 8.0 compares the two values, and may refuse their collations
-			c.refuse(reasonCondition)
+			t.refuse(reasonCondition)
 		}
-	}
-	used, ruledOut := c.findKey(equalities), c.ruledOut(terms)
-	for i, term := range terms {
 		if slices.Contains(used, i) {
 			continue
 		}
-		if p, ok := c.probe(term); ok {
+		if p := t.probe(term); p.Column != nil && !p.Column.IsExactNumber() {
 			p.ruledOut = ruledOut[i]
-			c.clauses.Probes = append(c.clauses.Probes, p)
-			c.tested = append(c.tested, p.Column)
-			c.zoned = c.zoned || p.Column.IsTemporal() && len(p.operands) > 0
-		} else if guard := c.condition(term); guard != nil {
+			t.clauses.Probes = append(t.clauses.Probes, p)
+			t.tested = append(t.tested, p.Column)
+			t.zoned = t.zoned || p.Column.IsTemporal() && len(p.operands) > 0
+		} else if guard := t.condition(term); guard != nil {
 			guard.ruledOut = ruledOut[i]
-			c.clauses.Guards = append(c.clauses.Guards, guard)
+			t.clauses.Guards = append(t.clauses.Guards, guard)
 		} else {
-			c.refuse(reasonCondition)
+			t.refuse(reasonCondition)
 		}
 	}
-	c.tested = append(c.tested, c.clauses.Reads...)
+	t.tested = append(t.tested, t.clauses.Reads...)
 }
 
-// equality reads column = value or column IN (value). For anything else the column is nil.
-func (c *compiler) equality(node ast.ExprNode) ColumnValue {
-	if in, ok := node.(*ast.PatternInExpr); ok && !in.Not && len(in.List) == 1 {
-		node = &ast.BinaryOperationExpr{Op: opcode.EQ, L: in.Expr, R: in.List[0]}
-	}
-	if pair, op := c.comparison(node); op == opcode.EQ {
-		return pair
-	}
-	return ColumnValue{}
-}
-
-// comparison reads a column compared with a value, either way round.
-func (c *compiler) comparison(node ast.ExprNode) (ColumnValue, opcode.Op) {
-	if n, ok := node.(*ast.BinaryOperationExpr); ok && comparisonSQL[n.Op] != "" {
-		if right, ok := c.operand(n.R); ok && c.column(n.L) != nil {
-			return ColumnValue{c.column(n.L), right}, n.Op
-		}
-		if left, ok := c.operand(n.L); ok && c.column(n.R) != nil {
-			return ColumnValue{c.column(n.R), left}, mirrored[n.Op]
-		}
-	}
-	return ColumnValue{}, 0
-}
-
-// findKey takes the first unique key that the pairs cover, and returns the indexes of those it used.
-func (c *compiler) findKey(pairs []ColumnValue) []int {
-	for index, key := range c.table.Keys {
-		var used []int
-		for _, column := range key {
-			used = append(used, slices.IndexFunc(pairs, func(p ColumnValue) bool { return p.Column == column && p.Clock == "" }))
-		}
-		if !slices.Contains(used, -1) {
-			for _, i := range used {
-				c.key = append(c.key, pairs[i])
-				c.zoned = c.zoned || pairs[i].Column.Class == schema.Timestamp
-			}
-			c.keyIndex = index
-			return used
-		}
-	}
-	return nil
-}
-
-func (c *compiler) probe(node ast.ExprNode) (Probe, bool) {
-	var p Probe
+// probe has no column unless node tests one against plain values.
+func (t *Tree) probe(node ast.ExprNode) Probe {
 	switch n := node.(type) {
 	case *ast.IsNullExpr:
-		p = Probe{Column: c.column(n.Expr), operator: " IS NULL"}
+		column := t.column(n.Expr)
 		if n.Not {
-			p.operator = " IS NOT NULL"
-		} else if p.Column != nil && !p.Column.Nullable {
-			// In a WHERE clause, and only there, this matches a zero date.
-			c.refuse(reasonImpossibleWhere)
+			return Probe{Column: column, operator: " IS NOT NULL"}
 		}
+		if column != nil && !column.Nullable { // in a WHERE clause, and only there, this matches a zero date
+			t.refuse(reasonImpossibleWhere)
+		}
+		return Probe{Column: column, operator: " IS NULL"}
 	case *ast.PatternInExpr:
-		p = Probe{Column: c.column(n.Expr), operator: " IN (", closing: ")"}
+		p := Probe{Column: t.column(n.Expr), operator: " IN (", closing: ")"}
 		if n.Not {
 			p.operator = " NOT IN ("
 		}
 		for _, item := range n.List {
-			listed, ok := c.operand(item)
+			listed, ok := t.Operand(item)
 			if !ok {
-				return p, false
+				return Probe{}
 			}
 			p.operands = append(p.operands, listed)
 		}
 		if n.Sel != nil {
-			return p, false
+			return Probe{}
 		}
+		return p
 	default:
-		pair, op := c.comparison(node)
-		p = Probe{Column: pair.Column, operator: comparisonSQL[op], operands: []Operand{pair.Operand}}
+		pair, op := t.comparison(node)
+		return Probe{Column: pair.Column, operator: comparisonSQL[op], operands: []Operand{pair.Operand}}
 	}
-	return p, p.Column != nil && !p.Column.IsExactNumber()
-}
-
-// listedKeyColumns returns the unique key that a rule's keys belong to: the first that fits them all.
-func listedKeyColumns(keys [][]string, table *schema.Table) []*schema.Column {
-	for _, columns := range table.Keys {
-		if !slices.ContainsFunc(keys, func(key []string) bool { return storedKey(columns, key) == "" }) {
-			return columns
-		}
-	}
-	return nil
-}
-
-// addChecks compiles the CHECK constraints that the shape could break. A batch writes only
-// its net result, so the server would not see the values in between.
-func (c *compiler) addChecks() {
-	for _, text := range c.table.Checks {
-		if !slices.ContainsFunc(c.written(), func(column *schema.Column) bool { return column.IsNamedIn(text) }) {
-			continue
-		}
-		check := c.check(text)
-		overwritten := slices.ContainsFunc(c.clauses.Overwrites, func(o ColumnValue) bool { return o.Column.IsNamedIn(text) })
-		if check == nil || overwritten {
-			c.refuse(reasonCheck)
-			return
-		}
-		c.clauses.Checks = append(c.clauses.Checks, check)
-	}
-}
-
-func (c *compiler) check(text string) *Condition {
-	var scanned Statement
-	if scanned.Scan([]byte("DO "+text), &Settings{Repertoire: schema.Unicode}) != "" {
-		return nil
-	}
-	t := parse(string(scanned.Shape))
-	do, ok := t.statement.(*ast.DoStmt)
-	if !ok {
-		return nil
-	}
-	inner := compiler{Plan: &Plan{table: c.table}, tree: t}
-	test := inner.condition(do.Exprs[0])
-	if test == nil {
-		return nil
-	}
-	for _, column := range inner.clauses.Reads {
-		c.read(column)
-	}
-	test.Constants = scanned.Values
-	return test
 }

@@ -12,24 +12,30 @@ import (
 
 // WriteSQL returns the statements that store the batch's net result. Every row that they name
 // is locked and known to exist, so none is ever created.
-func (b *Batch) WriteSQL() []string {
-	var statements []string
+func (b *Batch) WriteSQL() (statements []string) {
 	var together []*lockedRow
-	var updates []sharedUpdate
+	var updates []rowUpdate
 	for _, r := range b.rows {
-		if !r.changed {
-			continue
-		}
-		if r.earlier != nil {
-			statements = append(statements, b.stepsSQL(r)...)
-		} else if b.upsertEqualsUpdate(r) {
+		switch {
+		case r.first == nil:
+		case r.earlier != nil: // it goes through each of its earlier states
+			before := r.before
+			for _, state := range append(r.earlier, r) {
+				if assignments := b.assignments(&lockedRow{before: before, after: state.after, stores: state.stores}); assignments != "" {
+					statements = append(statements, b.updateSQL(rowUpdate{r.first.Row(), assignments}))
+				}
+				before = state.after
+			}
+		case b.upsertEqualsUpdate(r):
 			together = append(together, r)
-		} else if assignments := b.assignments(r); assignments != "" {
-			updates = share(updates, r.first.Row(), assignments)
+		default:
+			if assignments := b.assignments(r); assignments != "" {
+				updates = append(updates, rowUpdate{r.first.Row(), assignments})
+			}
 		}
 	}
-	for _, u := range updates {
-		statements = append(statements, b.updateSQL(u))
+	for _, alike := range byStatement(updates, func(a, b rowUpdate) bool { return a.assignments == b.assignments && a.index == b.index }) {
+		statements = append(statements, b.updateSQL(alike...))
 	}
 	if len(together) > 0 {
 		statements = append(statements, b.upsertSQL(together))
@@ -37,74 +43,54 @@ func (b *Batch) WriteSQL() []string {
 	return statements
 }
 
-// stepsSQL takes a row through each of its earlier states.
-func (b *Batch) stepsSQL(r *lockedRow) (statements []string) {
-	before := r.before
-	for _, state := range append(r.earlier, r) {
-		if assignments := b.assignments(&lockedRow{before: before, after: state.after, stores: state.stores}); assignments != "" {
-			statements = append(statements, b.updateSQL(sharedUpdate{assignments: assignments, wheres: []string{string(r.first.Where)}}))
-		}
-		before = state.after
-	}
-	return statements
-}
-
 // DropUnlessMoved leaves the row of l out of WriteSQL unless that surely changes it, and reports whether it has.
 func (b *Batch) DropUnlessMoved(l *Lookup) bool {
-	moved := l.row != nil && slices.ContainsFunc(b.table.Columns, func(column *schema.Column) bool {
-		_, differs := l.row.delta(column)
-		return differs
-	})
-	if !moved && l.row != nil {
-		l.row.changed = false
+	dropped := l.row == nil || !slices.ContainsFunc(b.table.Columns, l.row.moved)
+	if dropped && l.row != nil {
+		l.row.first = nil
 	}
-	return !moved
+	return dropped
 }
 
-// delta returns what the batch added to a column, counting NULL as zero, and whether it differs now.
-func (r *lockedRow) delta(column *schema.Column) (decimal.Decimal, bool) {
+// moved reports whether sums have left a column with another value.
+func (r *lockedRow) moved(column *schema.Column) bool {
 	before, after := r.before[column.Position], r.after[column.Position]
-	if !column.IsExactNumber() || after.Null || r.stores[column.Position].isSet() {
-		return decimal.Zero, false
-	}
-	return after.Sub(before.Decimal), before.Null || !after.Equal(before.Decimal)
+	return column.IsExactNumber() && !after.Null && !r.stores[column.Position].isSet() && (before.Null || !after.Equal(before.Decimal))
 }
 
-// sharedUpdate is rows that change alike, and are found by the same key.
-type sharedUpdate struct {
+// delta returns what sums have added to a column, counting NULL as zero.
+func (r *lockedRow) delta(column *schema.Column) decimal.Decimal {
+	if !r.moved(column) {
+		return decimal.Zero
+	}
+	return r.after[column.Position].Sub(r.before[column.Position].Decimal)
+}
+
+type rowUpdate struct {
+	Row
 	assignments string
-	index       int
-	wheres      []string
 }
 
-func share(updates []sharedUpdate, key Row, assignments string) []sharedUpdate {
-	for i, u := range updates {
-		if u.assignments == assignments && u.index == key.index && len(u.wheres) < maxRowsPerStatement {
-			updates[i].wheres = append(updates[i].wheres, key.Where)
-			return updates
-		}
+// updateSQL is for rows that change alike, and are found by the same key.
+func (b *Batch) updateSQL(alike ...rowUpdate) string {
+	wheres := make([]string, len(alike))
+	for i, u := range alike {
+		wheres[i] = u.Where
 	}
-	return append(updates, sharedUpdate{assignments, key.index, []string{key.Where}})
-}
-
-func (b *Batch) updateSQL(u sharedUpdate) string {
-	if len(u.wheres) == 1 {
-		return "UPDATE " + b.table.Quoted + " SET " + u.assignments + " WHERE " + u.wheres[0]
-	}
-	return "UPDATE " + b.byIndex(u.index) + " SET " + u.assignments + " WHERE " + b.anyOf(u.index, u.wheres)
+	table, where := b.anyOf(alike[0].index, wheres)
+	return "UPDATE " + table + " SET " + alike[0].assignments + " WHERE " + where
 }
 
 func (b *Batch) assignments(r *lockedRow) string {
 	var assignments []string
 	for _, column := range b.table.Columns {
 		var sql string
-		delta, differs := r.delta(column)
-		switch s := r.stores[column.Position]; {
+		switch s, delta := r.stores[column.Position], r.delta(column); {
 		case s.stamp: // spelled out, since the net result may change nothing else
 			sql = "NOW(" + strconv.Itoa(column.Scale) + ")"
 		case s.from != nil:
 			sql = s.literal()
-		case !differs:
+		case !r.moved(column):
 			continue
 		case r.before[column.Position].Null || delta.Abs().Cmp(maxSigned) > 0:
 			sql = r.after[column.Position].String()
@@ -126,50 +112,43 @@ func (b *Batch) upsertEqualsUpdate(r *lockedRow) bool {
 		return false
 	}
 	for _, part := range r.first.plan.key { // a value may equal the row's key and yet not fit the column
-		if _, fits := appendStored(nil, part.Column, part.In(r.first.values), r.first.repertoire); !fits {
+		if _, fits := r.first.AppendLiteral(nil, part.Column, part.In(r.first.values)); !fits {
 			return false
 		}
 	}
-	moved := false
-	for _, column := range t.Columns {
-		delta, differs := r.delta(column)
+	obstructs := func(column *schema.Column) bool {
 		switch {
 		case column.AutoIncrement || column.Generated || r.stores[column.Position].from != nil:
-			return false
-		case differs && (r.before[column.Position].Null || !column.Holds(delta)):
-			return false
-		case !differs && !column.Optional && !slices.Contains(t.Keys[0], column):
-			return false
+			return true
+		case r.moved(column):
+			return r.before[column.Position].Null || !column.Holds(r.delta(column))
+		default:
+			return !column.Optional && !slices.Contains(t.Keys[0], column)
 		}
-		moved = moved || differs
 	}
-	return moved
+	return slices.ContainsFunc(t.Columns, r.moved) && !slices.ContainsFunc(t.Columns, obstructs)
 }
 
 func (b *Batch) upsertSQL(rows []*lockedRow) string {
-	var names, additions, tuples []string
+	var additions, tuples []string
 	var counters []*schema.Column
-	for _, column := range b.table.Keys[0] {
-		names = append(names, column.Quoted)
-	}
 	for _, column := range b.table.Columns {
-		if slices.ContainsFunc(rows, func(r *lockedRow) bool { _, differs := r.delta(column); return differs }) {
-			counters, names = append(counters, column), append(names, column.Quoted)
+		if slices.ContainsFunc(rows, func(r *lockedRow) bool { return r.moved(column) }) {
+			counters = append(counters, column)
 			additions = append(additions, column.Quoted+"="+column.Quoted+"+VALUES("+column.Quoted+")")
 		}
 	}
 	for _, r := range rows {
 		var cells []string
 		for _, part := range r.first.plan.key {
-			literal, _ := appendLiteral(nil, part.Column, part.In(r.first.values), r.first.repertoire)
+			literal, _ := r.first.AppendLiteral(nil, part.Column, part.In(r.first.values))
 			cells = append(cells, string(literal))
 		}
 		for _, column := range counters {
-			delta, _ := r.delta(column)
-			cells = append(cells, delta.String())
+			cells = append(cells, r.delta(column).String())
 		}
 		tuples = append(tuples, "("+strings.Join(cells, ",")+")")
 	}
-	return "INSERT INTO " + b.table.Quoted + " (" + strings.Join(names, ",") + ") VALUES " +
+	return "INSERT INTO " + b.table.Quoted + " (" + schema.QuotedList(slices.Concat(b.table.Keys[0], counters)) + ") VALUES " +
 		strings.Join(tuples, ",") + " ON DUPLICATE KEY UPDATE " + strings.Join(additions, ",")
 }

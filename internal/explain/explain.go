@@ -2,17 +2,17 @@
 package explain
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/hotrow/hotrow/internal/config/rules"
-	"github.com/hotrow/hotrow/internal/mode/behind"
-	"github.com/hotrow/hotrow/internal/mode/bucket"
 	"github.com/hotrow/hotrow/internal/mode/group"
 	"github.com/hotrow/hotrow/internal/server/backend"
 	"github.com/hotrow/hotrow/internal/server/schema"
+	"github.com/hotrow/hotrow/internal/sql/access"
 	"github.com/hotrow/hotrow/internal/sql/sqltext"
 	"github.com/hotrow/hotrow/internal/sql/value"
 	"github.com/hotrow/hotrow/rewrite"
@@ -26,6 +26,8 @@ const (
 	outcomeQueued    = "queued"
 	outcomeForwarded = "forwarded"
 )
+
+var settings = &rewrite.Settings{Repertoire: schema.Unicode}
 
 // Request is a statement as a client would send it in autocommit mode.
 type Request struct {
@@ -43,50 +45,59 @@ type Explanation struct {
 	Row     string   `json:"row,omitempty"`
 	SQL     []string `json:"sql,omitempty"` // of a batch of this statement alone, against the row as it is now
 	Notes   []string `json:"notes,omitempty"`
+}
 
-	whyNotEarly, whyNotBucket string
-	whyNotGrouped             rewrite.Reason
+type explainer struct {
+	Explanation
+	rule     *rules.Rule
+	table    *schema.Table
+	template rewrite.Template
+	filled   *rewrite.Statement // nil unless each ? has a value
+	update   *rewrite.Update    // nil unless its values let it merge
 }
 
 // Explain plans a request against the live schema. It logs in only if a rule names the table.
 func Explain(request Request, config *rules.Config, pool *backend.Pool) (*Explanation, error) {
 	summary := sqltext.Classify([]byte(request.SQL))
-	reads := namesCachedTable(&summary, request, config)
-	if summary.Verb != sqltext.Update && summary.Verb != sqltext.Insert && !reads {
+	var text access.Scan
+	text.Read([]byte(request.SQL), sqltext.Syntax{})
+	reads := summary.Verb == sqltext.Select && len(text.Uses) > 0
+	if reads {
+		summary.Schema, summary.Table = text.Uses[0].Schema, text.Uses[0].Name
+	}
+	rule, err := findRule(config, cmp.Or(string(summary.Schema), request.Database), string(summary.Table))
+	isCached := reads && rule != nil && rule.ReadCache > 0 && !rule.Observe
+	switch {
+	case summary.Verb != sqltext.Update && summary.Verb != sqltext.Insert && !isCached:
 		return &Explanation{Outcome: outcomeForwarded, Reason: "not_update", Why: "only UPDATE and INSERT ... ON DUPLICATE KEY UPDATE can merge"}, nil
-	}
-	if summary.Schema != nil {
-		request.Database = string(summary.Schema)
-	}
-	rule, err := findRule(config, request.Database, string(summary.Table))
-	if err != nil {
+	case err != nil:
 		return nil, err
-	}
-	if rule == nil {
+	case rule == nil:
 		return &Explanation{Outcome: outcomeForwarded, Reason: "no_rule", Why: fmt.Sprintf("no rule names the table %q", summary.Table)}, nil
 	}
-	var e *Explanation
+	var e *explainer
 	err = pool.Do(func(conn *backend.Conn) error {
-		table, err := schema.Load(conn, rule.Schema, rule.Table, nil)
-		if err != nil {
-			return rule.At.Errorf("reading table %q: %w", rule.Name(), err)
-		}
-		if err := rewrite.CheckRule(rule, table); err != nil {
+		e = &explainer{Explanation: Explanation{Outcome: Merged, Rule: rule.Name()}, rule: rule}
+		unread, err := e.prepare(conn, request)
+		switch {
+		case err != nil:
 			return err
+		case reads:
+			e.planRead()
+		case unread != "":
+			e.refuse(unread)
+		default:
+			return e.planWrite(conn)
 		}
-		e = (&Explanation{Outcome: Merged, Rule: rule.Name()})
-		if reads {
-			return e.planRead(request, rule, table)
-		}
-		return e.plan(conn, request, rule, table)
+		return nil
 	})
 	if err != nil {
 		return nil, err
 	}
 	if !reads {
-		e.addSettings(rule)
+		e.addSettings()
 	}
-	return e, nil
+	return &e.Explanation, nil
 }
 
 func findRule(config *rules.Config, database, table string) (*rules.Rule, error) {
@@ -109,85 +120,96 @@ func findRule(config *rules.Config, database, table string) (*rules.Rule, error)
 	}
 }
 
-func (e *Explanation) plan(conn *backend.Conn, request Request, rule *rules.Rule, table *schema.Table) error {
-	settings := &rewrite.Settings{Repertoire: schema.Unicode}
+// prepare reads the table and the statement, and gives each ? its value if the request has any.
+func (e *explainer) prepare(conn *backend.Conn, request Request) (unread rewrite.Reason, err error) {
+	e.table, err = schema.Load(conn, e.rule.Schema, e.rule.Table, nil)
+	if err != nil {
+		return "", e.rule.At.Errorf("reading table %q: %w", e.Rule, err)
+	}
+	if err := rewrite.CheckRule(e.rule, e.table); err != nil {
+		return "", err
+	}
 	var prepared rewrite.Statement
 	if reason := prepared.Scan([]byte(request.SQL), settings); reason != "" {
-		e.refuse(reason)
-		return nil
+		return reason, nil
 	}
-	plan := (&rewrite.Template{Shape: string(prepared.Shape)}).Plan(rule, table)
-	values, bound, err := e.bind(&prepared, request)
-	if !bound {
-		e.refuse(plan.Obstacle())
-		e.group(group.Obstacle(plan))
-		return err
-	}
-	var update rewrite.Update
-	reason := plan.Bind(&update, values, settings)
-	e.Row = string(update.Where)
-	if reason != "" {
-		e.refuse(reason)
-		_, obstacle := group.AppendLocks(nil, &update)
-		e.group(obstacle)
-		return nil
-	}
-	e.whyNotEarly = behind.Refusal(&update)
-	reason = bucket.Obstacle(rule, table)
-	if reason == "" {
-		reason = bucket.Refusal(&update)
-	}
-	e.whyNotBucket = bucket.Explain(reason)
-	return e.rehearse(conn, &update)
-}
-
-// bind gives each ? its value, if the request has any.
-func (e *Explanation) bind(prepared *rewrite.Statement, request Request) (values []value.Value, bound bool, err error) {
-	placeholders := 0
-	for _, v := range prepared.Values {
-		if v.Kind == value.Placeholder {
-			placeholders++
-		}
-	}
-	if placeholders > 0 && len(request.Params) == 0 {
-		e.Notes = append(e.Notes, "This is for the statement's shape. Give a value for each ? after it to see the rest.")
-		return nil, false, nil
-	}
-	if placeholders != len(request.Params) {
-		return nil, false, fmt.Errorf("the statement has %d ? but %d values follow it; put the whole statement in quotes", placeholders, len(request.Params))
-	}
+	e.template.Shape = string(prepared.Shape)
 	var params []value.Value
 	for _, param := range request.Params {
 		params = append(params, value.Value{Kind: value.BoundText, Data: []byte(param)})
 	}
-	var filled rewrite.Statement
-	filled.Fill(prepared, params)
-	return filled.Values, true, nil
+	placeholders := slices.DeleteFunc(slices.Clone(prepared.Values), func(v value.Value) bool { return v.Kind != value.Placeholder })
+	switch len(params) {
+	case len(placeholders):
+		e.filled = new(rewrite.Statement)
+		e.filled.Fill(&prepared, params)
+	case 0:
+		e.note("This is for the statement's shape. Give a value for each ? after it to see the rest.")
+	default:
+		err = fmt.Errorf("the statement has %d ? but %d values follow it; put the whole statement in quotes", len(placeholders), len(params))
+	}
+	return "", err
 }
 
-func (e *Explanation) refuse(reason rewrite.Reason) {
-	if reason == "" {
+func (e *explainer) note(format string, args ...any) {
+	e.Notes = append(e.Notes, fmt.Sprintf(format, args...))
+}
+
+func (e *explainer) planRead() {
+	read := e.template.PointRead(e.rule, e.table)
+	cached := read != nil
+	if cached && e.filled != nil {
+		row, ok := read.Row(e.filled.Values, settings)
+		e.Row, cached = row.Where, ok
+	}
+	if !cached {
+		e.Outcome, e.Reason = outcomeForwarded, "statement"
+		e.Why = "only a plain read of one of the rule's rows by a whole key is cached, without a lock, a variable, a subquery or the clock"
 		return
 	}
+	e.Outcome = outcomeCached
+	e.note("reads: cached. Outside a transaction its reply may be %s old, but never older than the connection's own last use of the row.", e.rule.ReadCache)
+}
+
+func (e *explainer) planWrite(conn *backend.Conn) error {
+	plan, update := e.template.Plan(e.rule, e.table), new(rewrite.Update)
+	whyNotSummed, whyNotGrouped := plan.Obstacle(), group.Obstacle(plan)
+	if e.filled != nil {
+		whyNotSummed = plan.Bind(update, e.filled.Values, settings)
+		_, whyNotGrouped = group.AppendLocks(nil, update)
+		e.Row = string(update.Where)
+	}
+	switch {
+	case whyNotSummed == "" && e.filled != nil:
+		e.update = update
+		return e.rehearse(conn)
+	case whyNotSummed == "":
+	case whyNotGrouped == "" && !e.rule.HasCounters():
+		e.Outcome, e.Reason, e.Why = outcomeGrouped, "no_counter", "the rule has no columns, so nothing is summed"
+	case whyNotGrouped == "":
+		e.refuse(whyNotSummed)
+		e.Outcome = outcomeGrouped
+	case whyNotGrouped == whyNotSummed || !e.rule.HasCounters():
+		e.refuse(whyNotGrouped)
+	default:
+		e.refuse(whyNotSummed)
+		e.note("It cannot be grouped either (%s): %s.", whyNotGrouped, whyNotGrouped.Explain())
+	}
+	return nil
+}
+
+func (e *explainer) refuse(reason rewrite.Reason) {
 	e.Outcome, e.Reason, e.Why = outcomeForwarded, string(reason), reason.Explain()
 	if e.Row != "" {
 		e.Outcome = outcomeQueued
 	}
 }
 
-// group is for a statement that may not be summed.
-func (e *Explanation) group(obstacle rewrite.Reason) {
-	e.whyNotGrouped = obstacle
-	if obstacle == "" && e.Outcome != Merged {
-		e.Outcome = outcomeGrouped
-	}
-}
-
 // rehearse decides the update against the row as it is now, and writes nothing.
-func (e *Explanation) rehearse(conn *backend.Conn, update *rewrite.Update) error {
-	batch := rewrite.NewBatch(update.Table())
+func (e *explainer) rehearse(conn *backend.Conn) error {
+	batch := rewrite.NewBatch(e.table)
 	lookup := batch.Lookup(e.Row)
-	step, _ := batch.Add(lookup, update) // an empty batch has room
+	step, _ := batch.Add(lookup, e.update) // an empty batch has room
 	results, err := conn.Run(batch.ReadSQL(lookup))
 	if err != nil {
 		return err
@@ -200,12 +222,12 @@ func (e *Explanation) rehearse(conn *backend.Conn, update *rewrite.Update) error
 	verdict := batch.Decide(step)
 	if verdict.Reason != "" {
 		e.refuse(verdict.Reason)
-		e.Notes = append(e.Notes, "That was decided against the row as it is now; with other values the statement can merge.")
+		e.note("That was decided against the row as it is now; with other values the statement can merge.")
 		return nil
 	}
 	e.SQL = append([]string{batch.LockSQL(lookup)}, batch.WriteSQL()...)
 	if !verdict.Changed {
-		e.Notes = append(e.Notes, "Right now it would change no row, so nothing would be written.")
+		e.note("Right now it would change no row, so nothing would be written.")
 	}
 	return nil
 }

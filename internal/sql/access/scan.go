@@ -3,6 +3,7 @@
 package access
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/hotrow/hotrow/internal/sql/sqltext"
@@ -45,7 +46,7 @@ type Scan struct {
 	// Broken means that the text ends inside a token, or that servers split it differently.
 	Broken bool
 
-	variables  [][]byte // those of Assigned that are no columns
+	variables  [][]byte // those assigned that are no columns
 	sql        []byte
 	syntax     sqltext.Syntax
 	previous   sqltext.Token
@@ -131,12 +132,8 @@ func (s *Scan) OnlyShows(column string) bool {
 
 // Assigns reports whether a SET list may store in a column.
 func (s *Scan) Assigns(column string) bool {
-	for _, name := range s.assigned {
-		if strings.EqualFold(string(name), column) || !sqltext.IsPlainName(column) {
-			return true
-		}
-	}
-	return s.Loose || s.Broken
+	mayBeColumn := func(name []byte) bool { return strings.EqualFold(string(name), column) || !sqltext.IsPlainName(column) }
+	return s.Loose || s.Broken || slices.ContainsFunc(s.assigned, mayBeColumn)
 }
 
 func (s *Scan) level() *nesting { return &s.levels[len(s.levels)-1] }
@@ -146,7 +143,7 @@ func (s *Scan) read(sql []byte) {
 	for token := l.Next(); token.Kind != sqltext.End && !s.Anything; token = l.Next() {
 		s.Several = s.Several || s.previous.Is(";")
 		switch {
-		case token.Kind == sqltext.Executable && token.Text[2] == '+': // a hint reads nothing
+		case token.IsHint(): // which reads nothing
 			continue
 		case token.Kind == sqltext.Executable: // the server may skip it, by its version
 			s.Loose = true
@@ -166,11 +163,11 @@ func (s *Scan) read(sql []byte) {
 }
 
 func (s *Scan) symbol(token sqltext.Token) {
-	level := s.level()
-	switch wantTable := level.wantTable; token.Text[0] {
+	switch level := s.level(); token.Text[0] {
 	case '(':
+		inner := nesting{from: level.wantTable, wantTable: level.wantTable}
 		level.wantTable = false
-		s.levels = append(s.levels, nesting{from: wantTable, wantTable: wantTable})
+		s.levels = append(s.levels, inner)
 	case ')':
 		s.levels = s.levels[:max(len(s.levels)-1, 1)]
 	case ',':
@@ -194,8 +191,7 @@ func (s *Scan) endStatement() {
 
 // verb acts on the words that begin a statement. Inside a routine, those can follow almost anything.
 func (s *Scan) verb(token sqltext.Token, l *sqltext.Lexer) bool {
-	level, leads := s.level(), s.previous.Kind == sqltext.End || s.previous.Is(";")
-	switch {
+	switch level := s.level(); {
 	case token.Is("SELECT"):
 		*level = nesting{query: true}
 		s.queries++
@@ -222,14 +218,14 @@ func (s *Scan) verb(token sqltext.Token, l *sqltext.Lexer) bool {
 	case token.Is("CALL"):
 		s.use(l.Next(), l, true)
 	default:
-		s.otherVerb(token, leads, l)
+		s.otherVerb(token, l)
 		return false
 	}
 	return true
 }
 
-func (s *Scan) otherVerb(token sqltext.Token, leads bool, l *sqltext.Lexer) {
-	switch {
+func (s *Scan) otherVerb(token sqltext.Token, l *sqltext.Lexer) {
+	switch leads := s.previous.Kind == sqltext.End || s.previous.Is(";"); {
 	case token.Is("PREPARE") && !leads && l.Peek().IsName() && !s.previous.IsAny("DEALLOCATE", "DROP"), token.Is("EXECUTE") && l.Peek().IsName() && !l.Peek().IsAny("FROM", "ON"),
 		token.Is("DROP") && l.Peek().IsAny("DATABASE", "SCHEMA"), token.IsAny("DATABASE", "SCHEMA") && s.previous.Is("REPLACE"),
 		token.Is("LOCK") && s.previous.Is("READ"), token.Is("USE") && leads && s.Has(sqltext.SeveralStatements):

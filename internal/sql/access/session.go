@@ -39,5 +39,27 @@ func (s *Scan) UsesSession() bool {
 	})
 }
 
+// IsSelfContained is false if a statement, or a column's attributes, may call a stored function, or read or change
+// the state of the session but for LAST_INSERT_ID(value) in a statement.
+func IsSelfContained(sql string, isStatement bool) bool {
+	l := sqltext.NewLexer([]byte(sql), sqltext.Syntax{})
+	inHead := isStatement && l.Peek().Is("INSERT") // where a parenthesis after the table's name opens a list of columns
+	var previous sqltext.Token
+	for token := l.Next(); token.Kind != sqltext.End; previous, token = token, l.Next() {
+		switch ahead := l; {
+		case token.Kind == sqltext.Broken, token.Kind == sqltext.Executable && isStatement,
+			token.IsAny("@", "CURRENT_USER", "CURRENT_ROLE", "NEXTVAL", "CURRVAL", "FOR", "RETURNING", "SOUNDS"):
+			return false
+		case token.IsAny("(", "SET", "VALUE", "VALUES"):
+			inHead = false
+		case inHead || !token.IsName() || !ahead.Next().Is("("):
+		case token.Is("LAST_INSERT_ID") && isStatement && !previous.Is(".") && !l.Peek().Spaced && !ahead.Peek().Is(")"):
+		case previous.Is(".") || !token.IsAny(sessionFree...) || l.Peek().Spaced && token.IsAny(storedIfSpaced...):
+			return false
+		}
+	}
+	return true
+}
+
 // ObjectsLeft are the facts of a text that may leave its session with a temporary table or a named lock.
 const ObjectsLeft = sqltext.DefinesTemporary | sqltext.TakesNamedLock

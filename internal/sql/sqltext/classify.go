@@ -84,14 +84,11 @@ func sessionVerb(first Token, l *Lexer) Verb {
 	}
 }
 
-// isHint tells an optimizer hint from the other executable comments, which can hold any SQL.
-func (t Token) isHint() bool { return t.Kind == Executable && t.Text[2] == '+' }
-
 func isLast(t Token) bool { return t.Kind == End || t.Is(";") }
 
 func target(l *Lexer, verb Verb) Summary {
 	name := l.Next()
-	for name.isHint() || name.IsAny("LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "IGNORE", "INTO") {
+	for name.IsHint() || name.IsAny("LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "IGNORE", "INTO") {
 		name = l.Next()
 	}
 	summary := Summary{Verb: verb}

@@ -42,8 +42,7 @@ const (
 	// Other statements.
 	Calls // CALL or EXECUTE
 	Prepares
-	ChangesSchema // by USE
-	Defines       // anything but a temporary table
+	Defines // anything but a temporary table
 	DefinesTemporary
 	DropsSchema
 	ChangesAccounts
@@ -95,7 +94,7 @@ func (r *factReader) read(sql []byte) {
 			r.position, r.depth = 0, 0
 		}
 		switch {
-		case token.isHint():
+		case token.IsHint():
 			continue
 		case token.Kind == Executable:
 			r.found |= HasExecutableComment
@@ -116,7 +115,13 @@ func (r *factReader) begin(first Token, ahead Lexer) {
 	var buffer [longestKeyword]byte
 	switch string(first.upper(&buffer)) {
 	case "CREATE", "ALTER", "DROP", "RENAME", "TRUNCATE":
-		r.define(first, ahead)
+		object := ahead.Next()
+		for object.IsAny("OR", "REPLACE") {
+			object = ahead.Next()
+		}
+		r.note(Defines, !object.IsAny("TEMPORARY", "PREPARE"))
+		r.note(ChangesAccounts, object.IsAny("USER", "ROLE"))
+		r.note(DropsSchema, first.Is("DROP") && object.IsAny("DATABASE", "SCHEMA"))
 	case "GRANT", "REVOKE":
 		r.found |= ChangesAccounts
 	case "FLUSH":
@@ -126,32 +131,17 @@ func (r *factReader) begin(first Token, ahead Lexer) {
 	case "UNLOCK":
 		r.found |= UnlocksTables
 	case "USE":
-		r.found |= ChangesSchema | SetsVariables
+		r.found |= SetsVariables
 	case "SET":
 		r.note(SetsForStatement, ahead.Peek().Is("STATEMENT"))
 		r.note(SetsNextTransaction, ahead.Peek().Is("TRANSACTION"))
 	}
 }
 
-func (r *factReader) define(verb Token, ahead Lexer) {
-	object := ahead.Next()
-	for object.IsAny("OR", "REPLACE") {
-		object = ahead.Next()
-	}
-	switch {
-	case object.IsAny("TEMPORARY", "PREPARE"):
-	case object.IsAny("USER", "ROLE"):
-		r.found |= Defines | ChangesAccounts
-	case object.IsAny("DATABASE", "SCHEMA") && verb.Is("DROP"):
-		r.found |= Defines | DropsSchema
-	default:
-		r.found |= Defines
-	}
-}
-
 func (r *factReader) take(token Token, l *Lexer) {
-	if r.depth == 0 && r.position > 0 && r.first.Is("SET") && (r.position == 1 || r.previous.Is(",")) {
-		r.assignment(token, *l)
+	if r.depth == 0 && r.position > 0 && r.first.Is("SET") && (r.position == 1 || r.previous.Is(",")) { // an item of SET begins
+		isUserVariable := token.Is("@") && !l.Peek().Is("@")
+		r.note(SetsVariables, !isUserVariable && !token.IsAny("TRANSACTION", "READ", "ISOLATION") && !l.Peek().Is("TRANSACTION"))
 	}
 	switch token.Kind {
 	case Broken:
@@ -169,17 +159,6 @@ func (r *factReader) take(token Token, l *Lexer) {
 			r.keyword(upper, l)
 		}
 		r.name(upper, l)
-	}
-}
-
-// assignment takes the first token of one item in a SET statement.
-func (r *factReader) assignment(token Token, ahead Lexer) {
-	second := ahead.Next()
-	switch {
-	case token.Is("@") && !second.Is("@"):
-	case token.Is("TRANSACTION"), second.Is("TRANSACTION"), token.IsAny("READ", "ISOLATION"):
-	default:
-		r.found |= SetsVariables
 	}
 }
 
@@ -257,9 +236,9 @@ func (r *factReader) name(upper []byte, l *Lexer) {
 		r.note(SetsReadOnly, r.first.Is("SET") && r.atVariable())
 	case "TRANSACTION_ISOLATION", "TX_ISOLATION":
 		r.note(SetsIsolation, r.first.Is("SET"))
-		r.noteUnscoped()
-	case "TRANSACTION_READ_ONLY", "TX_READ_ONLY":
-		r.noteUnscoped()
+		fallthrough
+	case "TRANSACTION_READ_ONLY", "TX_READ_ONLY": // as @@name, they are set for one transaction
+		r.note(SetsNextTransaction, r.first.Is("SET") && r.previous.Is("@") && r.atVariable())
 	case "SESSION_VARIABLES", "SYSTEM_VARIABLES":
 		r.found |= ListsVariables
 	}
@@ -271,9 +250,4 @@ func (r *factReader) atVariable() bool {
 		return r.beforePrevious.Is("@")
 	}
 	return r.first.Is("SET") || r.previous.Is(".") && r.beforePrevious.IsAny("SESSION", "LOCAL")
-}
-
-// noteUnscoped is for a variable that holds for one transaction if it is set as @@name.
-func (r *factReader) noteUnscoped() {
-	r.note(SetsNextTransaction, r.first.Is("SET") && r.previous.Is("@") && r.beforePrevious.Is("@"))
 }

@@ -69,6 +69,9 @@ func (t Token) upper(buffer *[longestKeyword]byte) []byte {
 	return buffer[:len(name)]
 }
 
+// IsHint tells an optimizer hint from the other executable comments, which can hold any SQL.
+func (t Token) IsHint() bool { return t.Kind == Executable && t.Text[2] == '+' }
+
 // ExecutableText is the SQL inside an Executable token.
 func (t Token) ExecutableText() []byte {
 	return bytes.TrimLeft(bytes.TrimPrefix(t.Text[2:len(t.Text)-2], []byte("M"))[1:], "0123456789")
