@@ -97,12 +97,16 @@ func (h *handler) askHost(s *step) (_ *borrow.Reply, stop error) {
 	defer h.Shield.StopElsewhere.Store(nil)
 	waiting, answered := context.WithCancel(m.turn)
 	defer answered()
-	m.requests <- request{step: s, running: running, answered: answered}
-	for stop == nil && waiting.Err() == nil {
-		stop = h.Wait(waiting.Done())
+	wait := func(ready <-chan struct{}) {
+		stop = h.Wait(ready)
 		if errors.Is(stop, session.ErrLockTimeout) { // the group's deadline comes soon enough
 			stop, h.Statement.Started = nil, time.Now()
 		}
+	}
+	wait(nil) // a KILL QUERY from before the first wait would be taken for an earlier statement's
+	m.requests <- request{step: s, running: running, answered: answered}
+	for stop == nil && waiting.Err() == nil {
+		wait(waiting.Done())
 	}
 	for {
 		select {
