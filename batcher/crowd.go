@@ -18,6 +18,8 @@ const (
 	impatientBatches = 8
 	// longestCommit keeps a stall from passing for the usual time of a commit.
 	longestCommit = timing.Moment / 2
+	// A large batch's clients cannot all be back at once, since each costs the processors something.
+	roundTripWork, longestReturn = 20 * time.Microsecond, timing.Moment / 5
 	// A batch reads its rows one after another. If they are not in memory, their own connections do better.
 	slowRead, slowReadBatches = 300 * time.Microsecond, 4
 )
@@ -88,7 +90,7 @@ func (c *crowd) noteBatch(rows, answered int, company bool, commitTime time.Dura
 		c.impatient--
 	} else if company {
 		c.away += answered
-		c.answered, c.awayUntil = c.away, now.Add(commitTime*3/4)
+		c.answered, c.awayUntil = c.away, now.Add(commitTime*3/4+min(time.Duration(answered)*roundTripWork, longestReturn))
 	}
 }
 
@@ -104,10 +106,13 @@ func (c *crowd) noteSize(statements int) {
 
 func (c *crowd) noteArrival() {
 	c.away = max(c.away-1, 0)
-	if c.away == 0 {
+	if c.mostAreBack() {
 		c.stopLingering()
 	}
 }
+
+// mostAreBack leaves out a tenth, who keep the processors busy while the batch commits.
+func (c *crowd) mostAreBack() bool { return c.away <= c.answered/10 }
 
 func (c *crowd) stopLingering() {
 	if c.back != nil {
@@ -120,7 +125,7 @@ func (c *crowd) stopLingering() {
 // It needs q.mu, and gives it up meanwhile.
 func (q *Queue) linger() {
 	patience := time.Until(q.awayUntil)
-	if q.away == 0 || patience <= 0 || q.interval > 0 || q.hurried {
+	if q.mostAreBack() || patience <= 0 || q.interval > 0 || q.hurried {
 		return
 	}
 	if q.back == nil {

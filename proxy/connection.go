@@ -3,6 +3,7 @@ package proxy
 import (
 	"errors"
 	"io"
+	"math"
 	"net"
 	"os"
 	"runtime/debug"
@@ -52,7 +53,8 @@ type connection struct {
 	finishing   atomic.Bool  // the client's input has ended
 	greetedAt   atomic.Int64 // an instant
 	responded   chan struct{}
-	interrupted chan struct{} // by KILL QUERY
+	interrupted atomic.Bool   // by KILL QUERY
+	alerts      chan struct{} // has a wait look at the time, at interrupted and at gone
 	gone        chan struct{} // closed by hangUp
 	hangUpOnce  sync.Once
 	toServer    atomic.Pointer[net.Conn] // the server's socket, under any TLS
@@ -87,8 +89,9 @@ type connection struct {
 	observed      observedSession
 	writes        *writeSlot    // that counts the statement in hand
 	usualLockWait time.Duration // while the session has a shorter one
-	timer         *time.Timer
-	spokeAt       time.Time // no later than the last command to the server
+	timer         *time.Timer   // of alerts
+	alertsAt      time.Time     // zero once it has run out
+	spokeAt       time.Time     // no later than the last command to the server
 }
 
 var errGone = errors.New("the connection is closed")
@@ -96,7 +99,7 @@ var errGone = errors.New("the connection is closed")
 func newConnection(server *Server, client net.Conn) *connection {
 	c := &connection{
 		server: server, socket: client, client: client, epoch: &epoch{},
-		responded: make(chan struct{}, 1), interrupted: make(chan struct{}, 1), gone: make(chan struct{}),
+		responded: make(chan struct{}, 1), alerts: make(chan struct{}, 1), gone: make(chan struct{}),
 	}
 	c.Settings.Repertoire, c.Wake = schema.Unicode, c.wakeModes
 	for _, mode := range server.modes {
@@ -106,6 +109,7 @@ func newConnection(server *Server, client net.Conn) *connection {
 			c.holders = append(c.holders, holder)
 		}
 	}
+	c.timer = time.AfterFunc(math.MaxInt64, c.alert)
 	c.take(&c.statement)
 	c.heardAt.Store(int64(now()))
 	return c
@@ -192,6 +196,7 @@ func (c *connection) hangUp() {
 	c.hangUpOnce.Do(func() {
 		c.Ending.Store(true)
 		close(c.gone)
+		c.alert()
 		_ = c.socket.Close()
 	})
 	if socket := c.toServer.Load(); socket != nil {
@@ -205,6 +210,7 @@ func (c *connection) close() {
 	}
 	c.hangUp()
 	c.responses.Wait()
+	c.timer.Stop()
 	c.statement.leaveRow(0)
 	c.endWrite()
 	c.closeHandlers()

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"bytes"
 	"strings"
 	"time"
 
@@ -15,8 +16,15 @@ import (
 	"github.com/hotrow/hotrow/rewrite"
 )
 
+const maxRepeatedBytes = 512
+
 // hotUpdate is a connection's reusable storage for the statement in hand.
 type hotUpdate struct {
+	// A hot row's clients often repeat a text, which then is not scanned again. Template is nil unless scanned is of that text.
+	text     []byte
+	under    rewrite.Settings
+	template *rewrite.Template
+
 	scanned rewrite.Statement
 	params  wire.Params
 	update  rewrite.Update
@@ -144,11 +152,20 @@ func (c *connection) scan(st *statement) rewrite.Reason {
 		c.hot.ticket = batcher.NewTicket(c.ID, &c.Ending)
 	}
 	hot, known := c.hot, st.prepared
+	if known == nil && hot.template != nil && bytes.Equal(hot.text, st.SQL) && hot.under == st.ParsedUnder.Settings {
+		st.template = hot.template
+		return ""
+	}
+	hot.template = nil
 	if known == nil {
 		if reason := hot.scanned.Scan(st.SQL, &st.ParsedUnder.Settings); reason != "" {
 			return reason
 		}
 		st.template = c.server.shapes.Template(hot.scanned.Shape)
+		if len(st.SQL) <= maxRepeatedBytes {
+			hot.text = append(hot.text[:0], st.SQL...)
+			hot.under, hot.template = st.ParsedUnder.Settings, st.template
+		}
 		return ""
 	}
 	st.template = known.template

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/hotrow/hotrow/batcher"
@@ -78,65 +77,89 @@ func withdraw(ticket *batcher.Ticket) (batcher.Outcome, bool) {
 
 // interrupt ends the wait of a statement that the server, which sees its connection idle, cannot.
 func (c *connection) interrupt() {
+	c.interrupted.Store(true)
+	c.alert()
+}
+
+func (c *connection) alert() {
 	select {
-	case c.interrupted <- struct{}{}:
+	case c.alerts <- struct{}{}:
 	default:
 	}
 }
 
-// waitFor waits for something of hotrow's as the server would for a lock. All waits of a statement share one deadline.
-func waitFor[T any](c *connection, ready <-chan T, grace time.Duration) (none T, err error) {
-	st := c.inHand
-	select {
-	case <-c.interrupted:
-		if st.waited { // otherwise it was meant for an earlier statement
+// errDue is the end of a stretch of waiting.
+var errDue = errors.New("the time has come")
+
+// waitUntil leaves a timer that runs out sooner as it is, so a busy connection seldom sets it.
+func waitUntil[T any](c *connection, ready <-chan T, due time.Time) (none T, err error) {
+	for {
+		select {
+		case <-c.gone:
+			return none, errGone
+		default:
+		}
+		if c.interrupted.Load() {
+			c.interrupted.Store(false)
 			return none, session.ErrInterrupted
 		}
-	default:
-	}
-	st.waited = true
-	if st.Started.IsZero() {
-		st.Started = time.Now()
-	}
-	if c.timer == nil {
-		c.timer = time.NewTimer(time.Hour)
-	}
-	defer c.timer.Stop()
-	tableWait := time.Duration(math.MaxInt64)
-	if c.Settings.TableLockWait < c.Settings.LockWait && st.Rule != nil && c.Transaction.Autocommits() {
-		tableWait = timing.Stall
-	}
-	for probed := false; err == nil; {
-		deadline := st.Started.Add(cmp.Or(c.Settings.LockWait, defaultLockWait) + grace)
-		c.timer.Reset(min(time.Until(deadline), c.pingInterval(), tableWait))
+		if c.alertsAt.IsZero() || due.Before(c.alertsAt) {
+			c.alertsAt = due
+			c.timer.Reset(time.Until(due))
+		}
 		select {
 		case result := <-ready:
 			return result, nil
-		case <-c.gone:
-			err = errGone
-		case <-c.interrupted:
-			err = session.ErrInterrupted
-		case now := <-c.timer.C:
-			err = c.keepAlive(now)
-			switch {
-			case err != nil:
-			case now.Before(deadline) && tableWait == math.MaxInt64:
-			case now.Before(deadline): // a lock on the table must end its wait sooner than one on the row
-				tableWait = max(c.Settings.TableLockWait, timing.Stall)
-				err = c.awaitTable(st)
-			case probed, st.Rule == nil, !c.Transaction.Autocommits():
-				err = session.ErrLockTimeout
-			default:
-				started := st.Started
-				err = c.awaitTable(st)
-				probed = st.Started.Equal(started)
-				if probed { // the table may have come free just now
-					grace += time.Since(deadline) + tableLockShows/5
-				}
+		case <-c.alerts:
+			c.alertsAt = time.Time{}
+		}
+		if time.Until(due) <= 0 {
+			return none, errDue
+		}
+	}
+}
+
+// waitFor waits for something of hotrow's as the server would for a lock. All waits of a statement share one deadline.
+func waitFor[T any](c *connection, ready <-chan T, grace time.Duration) (result T, err error) {
+	st, now := c.inHand, time.Now()
+	if !st.waited && c.interrupted.Load() { // that was meant for an earlier statement
+		c.interrupted.Store(false)
+	}
+	st.waited = true
+	if st.Started.IsZero() {
+		st.Started = now
+	}
+	mayAwaitTable := st.Rule != nil && c.Transaction.Autocommits()
+	// A lock on the table may have to end its wait sooner than one on the row.
+	watchesTable, stretch := mayAwaitTable && c.Settings.TableLockWait < c.Settings.LockWait, c.pingInterval()
+	if watchesTable {
+		stretch = min(stretch, timing.Stall)
+	}
+	for probed := false; err == nil; now = time.Now() {
+		deadline := st.Started.Add(cmp.Or(c.Settings.LockWait, defaultLockWait) + grace)
+		result, err = waitUntil(c, ready, now.Add(min(deadline.Sub(now), stretch)))
+		if !errors.Is(err, errDue) {
+			break
+		}
+		now = time.Now()
+		err = c.keepAlive(now)
+		switch {
+		case err != nil, now.Before(deadline) && !watchesTable:
+		case now.Before(deadline):
+			stretch = min(c.pingInterval(), max(c.Settings.TableLockWait, timing.Stall))
+			err = c.awaitTable(st)
+		case probed, !mayAwaitTable:
+			err = session.ErrLockTimeout
+		default:
+			started := st.Started
+			err = c.awaitTable(st)
+			probed = st.Started.Equal(started)
+			if probed { // the table may have come free just now
+				grace += time.Since(deadline) + tableLockShows/5
 			}
 		}
 	}
-	return none, err
+	return result, err
 }
 
 // tableLockShows is how long a probe must have waited, to be sure that it was for a lock.
