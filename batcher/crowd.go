@@ -111,8 +111,8 @@ func (c *crowd) noteArrival() {
 	}
 }
 
-// mostAreBack leaves out a tenth, who keep the processors busy while the batch commits.
-func (c *crowd) mostAreBack() bool { return c.away <= c.answered/10 }
+// mostAreBack leaves out the few who have something else to do first.
+func (c *crowd) mostAreBack() bool { return c.away <= c.answered/32 }
 
 func (c *crowd) stopLingering() {
 	if c.back != nil {

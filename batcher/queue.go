@@ -35,14 +35,15 @@ type Queue struct {
 	interval time.Duration
 	run      func(*flush) error
 
-	mu       sync.Mutex
-	rows     map[string]*rowQueue // only those in use
-	early    []*rowQueue          // waiting for the interval to end
-	due      []*rowQueue          // waiting for a shared flush
-	flushers int
-	joinedAt time.Time
-	hurried  bool // the interval no longer applies
-	logPause backoff.Backoff[bool]
+	mu           sync.Mutex
+	rows         map[string]*rowQueue // only those in use
+	early        []*rowQueue          // waiting for the interval to end
+	due          []*rowQueue          // waiting for a shared flush
+	flushers     int
+	flushingRows int // in shared flushes
+	joinedAt     time.Time
+	hurried      bool // the interval no longer applies
+	logPause     backoff.Backoff[bool]
 	crowd
 }
 

@@ -57,7 +57,7 @@ func (q *Queue) schedule(r *rowQueue) {
 	if full {
 		q.stopLingering()
 	}
-	if q.flushers < sharedFlushes || full && q.flushers < cap(q.batcher.waitSlots) {
+	if q.flushers < sharedFlushes && q.dueAreEnough() || full && q.flushers < cap(q.batcher.waitSlots) {
 		q.flushers++
 		q.batcher.flushers.Go(q.flushShared)
 	}
@@ -77,21 +77,29 @@ func (q *Queue) flushAlone(wanted context.Context, r *rowQueue) {
 }
 
 func (q *Queue) flushShared() {
-	for rows := q.takeDue(); len(rows) > 0; rows = q.takeDue() {
+	for rows := q.takeDue(0); len(rows) > 0; rows = q.takeDue(len(rows)) {
 		f := newFlush(q, rows...)
 		f.settle(q.run(f))
 	}
 }
 
-// takeDue returns the rows for the next shared flush. With none left, the caller must end.
-func (q *Queue) takeDue() []*rowQueue {
+// dueAreEnough keeps the few stragglers of a large flush from paying for one of their own. They follow it instead.
+func (q *Queue) dueAreEnough() bool { return 2*len(q.due) >= q.flushingRows }
+
+// takeDue takes the size of the caller's last shared flush, and returns the rows for its next. With none, the caller must end.
+func (q *Queue) takeDue(flushed int) []*rowQueue {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	q.flushingRows -= flushed
 	maxRows := q.entry.Rule.Flush.MaxRows
 	if q.spread && len(q.due) > 0 && len(q.due) < maxRows { // one row lingers under its lock instead
 		q.linger()
 	}
 	count := min(len(q.due), maxRows)
+	if count < maxRows && !q.dueAreEnough() {
+		count = 0
+	}
+	q.flushingRows += count
 	rows := slices.Clone(q.due[:count])
 	q.due = slices.Delete(q.due, 0, count)
 	for _, r := range rows {

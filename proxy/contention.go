@@ -105,7 +105,7 @@ func (s *Server) changeRules(change func(*ruleSet) (changed bool)) {
 	if changed := change(set); !changed {
 		return
 	}
-	if err := s.use(set); err != nil {
+	if err := s.use(set.loaded); err != nil {
 		s.log.Error("cannot follow a change in contention", "error", err)
 	}
 }
@@ -137,6 +137,9 @@ func (s *Server) warm(set *ruleSet, table contendedTable) (changed bool) {
 
 // cool also goes by the queues, since a write that is held is over at once.
 func (s *Server) cool(set *ruleSet) (changed bool) {
+	if len(s.contention.tables) == 0 {
+		return false
+	}
 	for _, r := range set.rules {
 		if table := s.contention.tables[keyOf(r.Rule)]; table != nil && r.Queue.JoinedAt().After(table.seenAt) {
 			table.seenAt = r.Queue.JoinedAt()

@@ -116,7 +116,7 @@ func (c *connection) forwarded(st *statement, response *wire.Response) {
 	if st.defines {
 		c.server.rules.Load().invalidate()
 		c.server.graph.Forget()
-		c.server.routines.forget()
+		c.server.proofs.forget()
 	}
 	if st.changesAccounts {
 		c.server.accountChanges.Add(1)

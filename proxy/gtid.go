@@ -30,7 +30,7 @@ const suspectRoutinesSQL = "SELECT 1 FROM information_schema.ROUTINES WHERE @@lo
 func (c *connection) proveRoutines() (rewrite.Reason, error) {
 	account := &c.proofs.account
 	proof, err := c.proofs.recall(claim{question: suspectRoutinesSQL}, func() (session.Proof, error) {
-		if proof, known := c.server.routines.find(account.digest, time.Now()); known || !account.grants.AllowAnywhere("EXECUTE") {
+		if proof, known := c.server.proofs.find(sharedClaim{grants: account.digest}, time.Now()); known || !account.grants.AllowAnywhere("EXECUTE") {
 			return proof, nil
 		}
 		found, err := c.Query(suspectRoutinesSQL)
@@ -41,7 +41,7 @@ func (c *connection) proveRoutines() (rewrite.Reason, error) {
 		if len(found.Rows) > 0 {
 			proof.Obstacle = reasonRoutine
 		}
-		c.server.routines.add(account.digest, proof, time.Now())
+		c.server.proofs.add(sharedClaim{grants: account.digest}, proof, time.Now())
 		return proof, nil
 	})
 	return proof.Obstacle, err

@@ -142,17 +142,17 @@ func probeSQL(r *session.Rule, right session.Right) string {
 func (c *connection) proveWrite(r *session.Rule) (session.Proof, error) {
 	st, p := c.inHand, &c.proofs
 	needs := claim{rule: r, needs: st.Plan.Needs()}
-	valid := validShape{st.Plan, c.Settings.ParseDigest, c.Settings.ReplyDigest}
+	valid := sharedClaim{plan: st.Plan, parseDigest: c.Settings.ParseDigest, replyDigest: c.Settings.ReplyDigest}
 	if _, has := p.known[needs]; has {
-		if warnings, known := c.server.validShapes.find(valid, st.Started); known {
-			return session.Proof{Warnings: warnings}, nil
+		if proof, known := c.server.proofs.find(valid, st.Started); known {
+			return proof, nil
 		}
 	}
 	_, wasKnown := p.known[claim{rule: r, shape: st.template}]
 	proof, err := c.proveShape(r)
 	if !wasKnown && err == nil && proof.Obstacle == "" && needs.needs != (rewrite.Needs{}) {
 		p.add(needs, session.Proof{})
-		c.server.validShapes.add(valid, proof.Warnings, st.Started)
+		c.server.proofs.add(valid, proof, st.Started)
 	}
 	return proof, err
 }

@@ -29,8 +29,8 @@ func (s *Server) reload(config *rules.Config, starting bool) error {
 }
 
 // use puts a set in use with the rules that its configuration and today's contention call for. It needs s.reloading.
-func (s *Server) use(next *ruleSet) (err error) {
-	next = next.with(s.rulesFor(next))
+func (s *Server) use(files loaded) (err error) {
+	next := newRuleSet(files, s.rulesFor(files))
 	var finishers []func(switched bool)
 	for i := 0; i < len(s.modes) && err == nil; i++ {
 		var finish func(bool)
@@ -49,11 +49,11 @@ func (s *Server) use(next *ruleSet) (err error) {
 }
 
 // prepare lets a rule that does not fit pass at start-up: there are no old ones to keep, and the application needs its database.
-func (s *Server) prepare(config *rules.Config, starting bool) (next *ruleSet, err error) {
-	next = &ruleSet{config: config}
+func (s *Server) prepare(config *rules.Config, starting bool) (next loaded, err error) {
+	next.config = config
 	next.clientTLS, err = certs.ForClients(config.TLS, s.config.StateDir, s.config.Listen, s.log)
 	if err != nil {
-		return nil, err
+		return next, err
 	}
 	next.backendTLS, err = certs.ForBackend(config.Backend.TLS)
 	if err != nil || starting {
@@ -62,11 +62,11 @@ func (s *Server) prepare(config *rules.Config, starting bool) (next *ruleSet, er
 	trial := backend.NewPool(config.Backend, next.backendTLS, 1)
 	defer trial.CloseIdle()
 	if err := s.tryAccount(config.Backend, trial); err != nil {
-		return nil, err
+		return next, err
 	}
 	if config.Backend.ProxyProtocol && !s.rules.Load().config.Backend.ProxyProtocol {
 		if err := trial.TestProxyProtocol(); err != nil {
-			return nil, fmt.Errorf("with backend.proxy_protocol no client could log in; see the server's proxy_protocol_networks: %w", err)
+			return next, fmt.Errorf("with backend.proxy_protocol no client could log in; see the server's proxy_protocol_networks: %w", err)
 		}
 	}
 	for i := range config.Rules {
@@ -74,7 +74,7 @@ func (s *Server) prepare(config *rules.Config, starting bool) (next *ruleSet, er
 			continue
 		}
 		if err := catalog.Fits(&config.Rules[i], trial); err != nil {
-			return nil, err
+			return next, err
 		}
 	}
 	return next, nil
@@ -110,7 +110,7 @@ func (set *ruleSet) inUse(wanted *rules.Rule) *session.Rule {
 	return r
 }
 
-func (s *Server) rulesFor(next *ruleSet) (all []*session.Rule) {
+func (s *Server) rulesFor(next loaded) (all []*session.Rule) {
 	add := func(wanted *rules.Rule) {
 		r := s.rules.Load().inUse(wanted)
 		if r == nil {
@@ -134,7 +134,7 @@ func (s *Server) rulesFor(next *ruleSet) (all []*session.Rule) {
 
 func (s *Server) switchTo(next *ruleSet) {
 	s.pool.Use(next.config.Backend, next.backendTLS)
-	defer s.validShapes.forget()
+	defer s.proofs.forget()
 	for _, r := range next.rules {
 		if r.Queue != nil {
 			continue

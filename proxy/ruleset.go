@@ -14,15 +14,20 @@ import (
 
 // ruleSet is everything that a reload replaces. It never changes once in use.
 type ruleSet struct {
-	config                *rules.Config
-	clientTLS, backendTLS *tls.Config
-	withheld              wire.Capabilities // from new connections
+	loaded
+	withheld wire.Capabilities // from new connections
 
 	rules   []*session.Rule // those that name a table, and one for each contended table that a pattern covers
 	byTable map[nameHash][]*session.Rule
 	optsIn  bool // some rule gives something up
 	// Some rule waits for contention, and one of those has transactions take turns.
 	waits, waitsForLocks bool
+}
+
+// loaded is what a reload has read from files.
+type loaded struct {
+	config                *rules.Config
+	clientTLS, backendTLS *tls.Config
 }
 
 // nameHash is the same for names that differ only in case.
@@ -37,9 +42,8 @@ func hashName[Name string | []byte](hash nameHash, name Name) nameHash {
 	return hash
 }
 
-// with returns the set with other rules.
-func (set *ruleSet) with(all []*session.Rule) *ruleSet {
-	next := &ruleSet{config: set.config, clientTLS: set.clientTLS, backendTLS: set.backendTLS, rules: all, byTable: map[nameHash][]*session.Rule{}}
+func newRuleSet(set loaded, all []*session.Rule) *ruleSet {
+	next := &ruleSet{loaded: set, rules: all, byTable: map[nameHash][]*session.Rule{}}
 	for _, r := range all {
 		hash := hashName(0, r.Rule.Table)
 		next.byTable[hash] = append(next.byTable[hash], r)
@@ -62,10 +66,10 @@ func (set *ruleSet) note(rule *rules.Rule, waits bool) {
 // maxEagerRules is how many tables are read before they are needed.
 const maxEagerRules = 16
 
-func (set *ruleSet) isLazy() bool { return len(set.config.Rules) > maxEagerRules }
+func (set loaded) isLazy() bool { return len(set.config.Rules) > maxEagerRules }
 
 // sleeps reports whether a rule that names its table is left alone until that is contended.
-func (set *ruleSet) sleeps(rule *rules.Rule) bool {
+func (set loaded) sleeps(rule *rules.Rule) bool {
 	return set.isLazy() && rule.Pattern == "" && rule.AllowsTurns() && rule.ReadCache == 0 && rule.Flush.Interval == 0 && !rule.Observe
 }
 

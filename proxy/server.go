@@ -40,9 +40,8 @@ type Server struct {
 	shapes  rewrite.Cache
 	graph   *catalog.Graph
 
-	validShapes recent[validShape, int] // to its warnings
-	routines    recent[batcher.Grants, session.Proof]
-	contention  contention
+	proofs     sharedProofs
+	contention contention
 
 	accountChanges atomic.Uint64 // statements such as REVOKE that have passed
 
@@ -78,7 +77,7 @@ func New(config *rules.Config, m *metrics.Metrics, log *slog.Logger) (*Server, e
 	}
 	s.contention.found = make(chan contendedTable, maxContended)
 	s.contention.tables, s.contention.labelled = map[string]*contendedTable{}, map[string]bool{}
-	s.rules.Store(&ruleSet{config: config})
+	s.rules.Store(&ruleSet{loaded: loaded{config: config}})
 	s.address.Store(&config.Listen)
 	s.registerHealth()
 	m.WatchBacklog(func() (int, time.Time) { return s.rules.Load().backlog() })
