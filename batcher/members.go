@@ -7,7 +7,7 @@ func (f *flush) enlist() {
 	f.queue.mu.Lock()
 	defer f.queue.mu.Unlock()
 	for _, p := range f.parts {
-		*p = part{row: p.row, members: make([]member, 0, len(p.row.waiting))}
+		*p = part{row: p.row, members: make([]member, 0, len(p.row.waiting)+f.queue.away/len(f.parts))}
 		p.row.magnitude = 0
 		for _, t := range p.row.waiting {
 			t.late = false

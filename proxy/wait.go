@@ -121,14 +121,15 @@ func waitUntil[T any](c *connection, ready <-chan T, due time.Time) (none T, err
 
 // waitFor waits for something of hotrow's as the server would for a lock. All waits of a statement share one deadline.
 func waitFor[T any](c *connection, ready <-chan T, grace time.Duration) (result T, err error) {
-	st, now := c.inHand, time.Now()
+	st := c.inHand
 	if !st.waited && c.interrupted.Load() { // that was meant for an earlier statement
 		c.interrupted.Store(false)
 	}
-	st.waited = true
-	if st.Started.IsZero() {
-		st.Started = now
+	now := st.Started // near enough for its first wait
+	if st.waited || now.IsZero() {
+		now = time.Now()
 	}
+	st.waited, st.Started = true, cmp.Or(st.Started, now)
 	mayAwaitTable := st.Rule != nil && c.Transaction.Autocommits()
 	// A lock on the table may have to end its wait sooner than one on the row.
 	watchesTable, stretch := mayAwaitTable && c.Settings.TableLockWait < c.Settings.LockWait, c.pingInterval()

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"math"
-	"slices"
 
 	"github.com/shopspring/decimal"
 
@@ -40,8 +39,9 @@ func (a *Argument) digits() (digits, bool) {
 		return digits{}, false
 	}
 	text, negative := bytes.CutPrefix(a.Data, []byte("-"))
-	whole, fraction, _ := bytes.Cut(text, []byte("."))
-	if len(whole)+len(fraction) == 0 || len(whole) > maxDigits || len(fraction) > maxDigits || !allDigits(whole) || !allDigits(fraction) {
+	whole := text[:leadingDigits(text)]
+	fraction := bytes.TrimPrefix(text[len(whole):], []byte("."))
+	if len(whole)+len(fraction) == 0 || len(whole) > maxDigits || len(fraction) > maxDigits || leadingDigits(fraction) < len(fraction) {
 		return digits{}, false
 	}
 	d := digits{negative != (a.minuses%2 == 1), bytes.TrimLeft(whole, "0"), bytes.TrimRight(fraction, "0")}
@@ -68,8 +68,11 @@ func (a *Argument) Scaled(scale int) (int64, bool) {
 	return n, len(d.whole)+scale <= MaxDoubleDigits
 }
 
-func allDigits(text []byte) bool {
-	return !slices.ContainsFunc(text, func(c byte) bool { return c < '0' || c > '9' })
+func leadingDigits(text []byte) (count int) {
+	for count < len(text) && '0' <= text[count] && text[count] <= '9' {
+		count++
+	}
+	return count
 }
 
 func (d digits) count() int { return len(d.whole) + len(d.fraction) }
@@ -113,6 +116,7 @@ func (d digits) withoutPoint() int64 {
 }
 
 func (d digits) decimal() decimal.Decimal {
+
 	if d.count() > maxInt64Digits {
 		return decimal.RequireFromString(string(d.append(nil)))
 	}

@@ -3,7 +3,6 @@ package sqltext
 
 import (
 	"bytes"
-	"slices"
 	"strings"
 )
 
@@ -49,7 +48,14 @@ func (t Token) Is(upper string) bool {
 }
 
 // IsAny reports whether t is one of the given keywords or symbols.
-func (t Token) IsAny(upper ...string) bool { return slices.ContainsFunc(upper, t.Is) }
+func (t Token) IsAny(upper ...string) bool {
+	for _, word := range upper {
+		if len(word) == len(t.Text) && t.Is(word) {
+			return true
+		}
+	}
+	return false
+}
 
 // longestKeyword has room for any word that ReadFacts looks for.
 const longestKeyword = 24
