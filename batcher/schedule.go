@@ -11,6 +11,9 @@ import (
 // sharedFlushes may run at once for one rule, and more only if they are full. Fewer make each carry more rows.
 const sharedFlushes = 2
 
+// manyRows keep the server so long that two flushes of half as many end sooner.
+const manyRows = 48
+
 // startFlush needs q.mu, as does all here but the flushers.
 func (q *Queue) startFlush(r *rowQueue) {
 	r.stageSince, r.overdue = time.Now(), false
@@ -58,9 +61,13 @@ func (q *Queue) schedule(r *rowQueue) {
 		q.stopLingering()
 	}
 	if q.flushers < sharedFlushes && q.dueAreEnough() || full && q.flushers < cap(q.batcher.waitSlots) {
-		q.flushers++
-		q.batcher.flushers.Go(q.flushShared)
+		q.addFlusher()
 	}
+}
+
+func (q *Queue) addFlusher() {
+	q.flushers++
+	q.batcher.flushers.Go(q.flushShared)
 }
 
 // flushAlone waits for the row's lock, for as long as that is wanted. If too many wait already, it only tries.
@@ -96,8 +103,14 @@ func (q *Queue) takeDue(flushed int) []*rowQueue {
 		q.linger()
 	}
 	count := min(len(q.due), maxRows)
-	if count < maxRows && !q.dueAreEnough() {
+	switch {
+	case count < maxRows && !q.dueAreEnough():
 		count = 0
+	case count >= manyRows && q.flushingRows == 0:
+		count = min(len(q.due)/2, maxRows)
+		if q.flushers < sharedFlushes {
+			q.addFlusher()
+		}
 	}
 	q.flushingRows += count
 	rows := slices.Clone(q.due[:count])

@@ -216,7 +216,7 @@ func (d *decoder) rule(item field) Rule {
 	if r.Ack != AckCommit { // whose flushes take a statement for each row
 		r.Flush.MaxRows = cmp.Or(r.Flush.MaxRows, 32)
 	}
-	r.Flush.MaxRows = cmp.Or(r.Flush.MaxRows, 128)
+	r.Flush.MaxRows = cmp.Or(r.Flush.MaxRows, 256)
 	switch {
 	case len(d.spoilt) > spoilt:
 	case r.Table == "":

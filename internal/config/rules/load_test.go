@@ -51,7 +51,7 @@ func TestFieldsAndDefaults(t *testing.T) {
 			Ack: AckJournal, Flush: Flush{500 * time.Millisecond, 10000, 8}, StaleReads: true,
 			At: at(6), ColumnsAt: at(7), KeysAt: at(8),
 		}, {
-			Schema: "blog", Table: "likes", Columns: []string{"cnt"}, Ack: AckCommit, Flush: Flush{0, 10000, 128},
+			Schema: "blog", Table: "likes", Columns: []string{"cnt"}, Ack: AckCommit, Flush: Flush{0, 10000, 256},
 			MergeTransactions: true, Buckets: 16, Observe: true, At: at(12), ColumnsAt: at(13),
 		}},
 	}
