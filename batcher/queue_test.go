@@ -413,3 +413,41 @@ func TestCloseWaitsForAFlush(t *testing.T) {
 		harness.Equal(t, "closed after it", closed.Load(), true)
 	})
 }
+
+func TestManyRowsFlushInHalvesAndStragglersFollow(t *testing.T) {
+	onBench(t, func(b *bench) {
+		b.entry.Rule.Flush.MaxRows = 256
+		sizes := make(chan int, 8)
+		b.run = func(f *flush) error {
+			sizes <- len(f.parts)
+			f.enlist()
+			<-b.proceed
+			for _, p := range f.parts {
+				p.locked = true
+			}
+			f.claim()
+			return nil
+		}
+		arrive := func(from, to int) {
+			for i := from; i < to; i++ {
+				n := b.ticket("sum", Sum)
+				n.Row = []byte{byte(i)}
+				b.submit(n)
+			}
+		}
+		b.noteBatch(2, 2*manyRows, true, time.Hour)
+		b.away, b.answered = 2*manyRows, 1 // so that it lingers for every one
+		arrive(0, 2*manyRows)
+		harness.Equal(t, "flushes", len(sizes), 2)
+		harness.Equal(t, "the first half", <-sizes, manyRows)
+		harness.Equal(t, "the second half", <-sizes, manyRows)
+
+		arrive(2*manyRows, 2*manyRows+3)
+		b.step()
+		time.Sleep(timing.Moment)
+		harness.Equal(t, "flushes of stragglers beside a large one", len(sizes), 0)
+		b.step()
+		time.Sleep(timing.Moment)
+		harness.Equal(t, "stragglers, once that has ended", <-sizes, 3)
+	})
+}

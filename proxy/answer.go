@@ -149,7 +149,7 @@ func (c *connection) fail(st *statement, failure *mysql.MyError) error {
 		return err
 	}
 	if failure == session.ErrLockTimeout && c.Settings.RollbackOnTimeout && !c.Transaction.Autocommits() {
-		if err := c.asClient().MustRun(session.RollbackSQL); err != nil {
+		if err := session.Retry(c.rollBackForTimeout); err != nil {
 			return err
 		}
 	}
@@ -171,6 +171,15 @@ func (c *connection) fail(st *statement, failure *mysql.MyError) error {
 		c.failsQueued = failure.Code == mysql.ER_LOCK_DEADLOCK && (st.inTransaction || c.failsQueued)
 	}
 	return c.reply(st, failure.Code, wire.AppendError(nil, seq, failure))
+}
+
+// rollBackForTimeout leaves the end of the transaction for the next OK to tell of, as the server does.
+func (c *connection) rollBackForTimeout() error {
+	reply, err := c.askText(mysql.COM_QUERY, session.RollbackSQL)
+	if err == nil {
+		c.unreported.changes = c.unreported.changes.Then(reply.Changes().OfTransaction())
+	}
+	return err
 }
 
 // respond consumes a statement that fits one packet, and sends packets as its reply.

@@ -3,7 +3,6 @@ package proxy
 import (
 	"errors"
 	"io"
-	"math"
 	"net"
 	"os"
 	"runtime/debug"
@@ -109,7 +108,8 @@ func newConnection(server *Server, client net.Conn) *connection {
 			c.holders = append(c.holders, holder)
 		}
 	}
-	c.timer = time.AfterFunc(math.MaxInt64, c.alert)
+	c.timer = time.AfterFunc(time.Hour, c.alert)
+	c.timer.Stop() // until its first wait, or it would keep a connection that is refused
 	c.take(&c.statement)
 	c.heardAt.Store(int64(now()))
 	return c

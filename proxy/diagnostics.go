@@ -29,6 +29,8 @@ type diagnostics struct {
 	warnedOf *rewrite.Template // if it had any
 	schema   string            // of its table
 
+	unprepared *prepared // that the server has refused since the last statement
+
 	// countsRows means that the client may have read a count of several rows that hotrow could not give.
 	countsRows bool
 	gtid       lastGTID
@@ -104,6 +106,9 @@ func (c *connection) restoreDiagnostics(st *statement) (bool, error) {
 	case d.foundIsLost && st.Verb == sqltext.Insert && st.Plan != nil && c.Transaction.Autocommits() && !c.canCount(st.Rule.Rule.Schema):
 		d.changed = -1
 		err = c.restoreCounts(st, false) // now, since afterwards it would cost the upsert's count
+	}
+	if refused := d.unprepared; err == nil && inspects && refused != nil && refused.whole && d.changed < 0 {
+		_, err = c.describe(string(refused.sql)) // for its error, which a hidden query has cleared
 	}
 	return false, session.UnlessRefused(err)
 }

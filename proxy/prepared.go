@@ -61,11 +61,13 @@ func (c *connection) prepare(p wire.Packet) error {
 		if c.MariaDB {
 			c.prepared.last = response.StatementID
 		}
+		c.diagnostics.unprepared = nil
 		if response.ErrorCode == 0 {
 			known.id, known.params, known.columns = response.StatementID, response.Params, response.Columns
 			c.prepared.add(known)
 		} else {
 			c.diagnostics.owed, c.diagnostics.disturbed, c.diagnostics.changed = false, false, -1
+			c.diagnostics.unprepared = known
 		}
 	})
 }

@@ -138,6 +138,7 @@ func (c *connection) failIfRefused(st *statement, err error) error {
 func (c *connection) ended(st *statement, errorCode uint16) {
 	st.leaveRow(errorCode)
 	c.endWrite()
+	c.diagnostics.unprepared = nil
 	switch {
 	case st.outcome == session.Held:
 	case st.Rule == nil:

@@ -13,7 +13,8 @@ var undrawn = []string{
 	"autocommit", "completion_type", // they leave a transaction open, or hang up, where a script expects neither
 	"max_join_size", "sql_max_join_size", // they refuse statements by the optimizer's estimates, which drift
 	"max_session_mem_used", "connection_memory_limit", // and these by what the connection has ever allocated
-	"sql_slave_skip_counter", // which all connections share
+	"range_optimizer_max_mem_size", // it warns by the plan, which is another for a rewritten read
+	"sql_slave_skip_counter",       // which all connections share
 }
 
 // Small values of these would have statements race the clock.

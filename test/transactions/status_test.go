@@ -47,6 +47,22 @@ func TestStatusFlagsAreTheServers(t *testing.T) {
 	}
 }
 
+func TestRefusedPrepareKeepsItsErrorBehindAHeldBegin(t *testing.T) {
+	t.Parallel()
+	env := newShop(t, 1000)
+	proxy := env.Serve(alwaysMerge)
+	for _, look := range []string{"SHOW WARNINGS", "SELECT ROW_COUNT(), @@warning_count"} {
+		play := func(conn *harness.Conn) string {
+			conn.Play("BEGIN", sell, "COMMIT", "BEGIN")
+			_, err := conn.Try("SELECT missing FROM products WHERE id = ?", 1)
+			harness.Equal(t, "error", harness.ErrorCode(err), mysql.ER_BAD_FIELD_ERROR)
+			return conn.Play(look, "COMMIT")
+		}
+		harness.Equal(t, look, play(proxy.Conn()), play(env.Direct.Conn()))
+	}
+	harness.Equal(t, "merged", proxy.Statements("merged"), 2)
+}
+
 // Some drivers send no COMMIT unless the last reply showed a transaction, and so would never learn of a rollback.
 func TestTransactionLooksOpenUntilItsRollbackIsReported(t *testing.T) {
 	t.Parallel()
