@@ -29,12 +29,19 @@ const (
 	maxSignalMessage = 128
 )
 
-// answerVerdict gives the Update the OK that the server would have.
 func (c *connection) answerVerdict(verdict rewrite.Verdict) error {
-	st := c.inHand
-	ok := wire.OK{InsertID: verdict.InsertID, AffectedRows: c.affectedRows(st, verdict)}
+	return c.answerWrite(c.okFor(verdict))
+}
+
+// okFor is the OK that the server would have given the Update in hand.
+func (c *connection) okFor(verdict rewrite.Verdict) wire.OK {
+	st, ok := c.inHand, wire.OK{InsertID: verdict.InsertID}
+	if verdict.Changed || verdict.Matched && c.Capabilities.Has(mysql.CLIENT_FOUND_ROWS) {
+		ok.AffectedRows = 1
+	}
 	switch {
 	case st.Update.IsUpsert():
+		ok.AffectedRows = upsertChanged
 		if st.prepared == nil && !c.MariaDB {
 			ok.Warnings = uint16(st.Update.Deprecations())
 		}
@@ -45,23 +52,12 @@ func (c *connection) answerVerdict(verdict rewrite.Verdict) error {
 	default:
 		ok.Info = infoUnmatched
 	}
-	return c.answerWrite(ok)
+	return ok
 }
 
 func (c *connection) answerWrite(ok wire.OK) error {
 	st := c.inHand
 	return c.answerOK(st, ok, st.prepared == nil && c.MultiStatements && c.hot.scanned.TrailingComment)
-}
-
-func (c *connection) affectedRows(st *statement, verdict rewrite.Verdict) uint64 {
-	switch {
-	case st.Update.IsUpsert():
-		return upsertChanged
-	case verdict.Changed || verdict.Matched && c.Capabilities.Has(mysql.CLIENT_FOUND_ROWS):
-		return 1
-	default:
-		return 0
-	}
 }
 
 func (c *connection) relayReply(reply *wire.Transcript) error {

@@ -16,11 +16,11 @@ import (
 type deferred struct {
 	statement
 	c        *connection
-	affected uint64 // as its client was told
+	promised wire.OK
 }
 
-func (c *connection) deferUpdate() session.Deferred {
-	d := &deferred{statement: *c.inHand, c: c, affected: c.affectedRows(c.inHand, rewrite.Verdict{Changed: true})}
+func (c *connection) deferUpdate(promised rewrite.Verdict) session.Deferred {
+	d := &deferred{statement: *c.inHand, c: c, promised: c.okFor(promised)}
 	d.packet.Head, d.Deferred, d.outcome = bytes.Clone(d.packet.Head), true, session.Forwarded
 	if d.prepared != nil { // neither can fail, having succeeded on the original
 		d.execute, _ = wire.ParseExecute(d.packet.Head, d.prepared.params, c.Capabilities)
@@ -71,7 +71,7 @@ func (d *deferred) Run() (bool, error) {
 	if st.replay.ErrorCode != 0 {
 		return false, st.replay.Err()
 	}
-	return st.replay.FirstOK().AffectedRows == d.affected, nil
+	return st.replay.FirstOK().Keeps(d.promised), nil
 }
 
 func (d *deferred) Drop() error {

@@ -45,7 +45,7 @@ func (c *connection) note(d *session.Decision) {
 		st.turn = d.Turn
 	}
 	if d.Keep != nil {
-		d.Keep(c.deferUpdate())
+		d.Keep(c.deferUpdate(d.Verdict))
 	}
 }
 

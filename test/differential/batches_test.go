@@ -183,6 +183,7 @@ func (s *scenario) replay(t *testing.T, total *tally) {
 	for i, r := range s.rounds {
 		s.env.Admin.MustExec(r.setup)
 		var differences []string
+		isUnsure := r.mayHaveStalled
 		for _, c := range r.order {
 			direct, err := sessions[c].run(r.statements[c])
 			harness.Must(t, err)
@@ -190,8 +191,9 @@ func (s *scenario) replay(t *testing.T, total *tally) {
 			if r.statements[c].prepared && !r.merged[c] && r.answers[c].isOutOfRange() && direct.isOutOfRange() {
 				continue
 			}
-			// Whether MariaDB warns of a bad number or fails on it can differ between two direct runs, if no row matches.
+			// Whether MariaDB warns of a bad number or fails on it goes by its plan, and so differs between two direct runs.
 			if s.env.Server.MariaDB && !r.merged[c] && (r.answers[c].warnsWhereFails(direct) || direct.warnsWhereFails(r.answers[c])) {
+				isUnsure = true
 				continue
 			}
 			if got, want := r.answers[c].comparable(), direct.comparable(); !slices.Equal(got, want) {
@@ -199,8 +201,8 @@ func (s *scenario) replay(t *testing.T, total *tally) {
 			}
 		}
 		rows := s.env.Admin.Text(s.table.dumpSQL())
-		if r.mayHaveStalled && (differences != nil || rows != r.rows) {
-			t.Logf("the order of round %d is not known, so the comparison ends before it", i)
+		if isUnsure && (differences != nil || rows != r.rows) {
+			t.Logf("round %d cannot be repeated, so the comparison ends before it", i)
 			break
 		}
 		total.compared += len(r.order)

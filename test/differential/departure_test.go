@@ -25,7 +25,7 @@ const (
 	aRestart        allowance = iota // error 1213, with the transaction rolled back
 	otherRows                        // in a reply that is otherwise the same
 	otherIndexFlags                  // in the status
-	otherQualifiers                  // of a column in the text of an overflow error
+	otherExpression                  // in the text of an overflow error
 	otherLetters                     // in the tracked state of the transaction
 	leavingOut                       // nothing can be said of what follows, so the statement is not generated
 	lagElsewhere                     // for clients that bypass the instance, so the test has none
@@ -69,7 +69,7 @@ func (s situation) goes(paths ...path) bool { return slices.Contains(paths, s.pa
 
 var (
 	trackedLetters = departure{"the letters for what a transaction has done", otherLetters, func(s situation) bool { return s.tracks }}
-	rewrittenError = departure{"its error 1690 names a column without its schema", otherQualifiers, func(s situation) bool { return !s.writes }}
+	rewrittenError = departure{"its error 1690 quotes the rewritten expression", otherExpression, func(s situation) bool { return !s.writes }}
 	rewrittenScan  = departure{"never has the status flag that says that no index was used", otherIndexFlags, func(s situation) bool { return s.scans }}
 )
 
@@ -132,10 +132,10 @@ func (m mode) binding(r reply, s situation) reply {
 			p.status &^= mysql.SERVER_STATUS_NO_INDEX_USED | mysql.SERVER_STATUS_NO_GOOD_INDEX_USED
 		})
 	}
-	if m.allows(otherQualifiers, s) {
+	if m.allows(otherExpression, s) {
 		r = r.edited(func(p *packet) {
 			if p.code == mysql.ER_DATA_OUT_OF_RANGE {
-				p.text = qualifier.ReplaceAllString(p.text, "")
+				p.text, _, _ = strings.Cut(p.text, " in ")
 			}
 		})
 	}
@@ -148,10 +148,7 @@ func (m mode) binding(r reply, s situation) reply {
 	return r
 }
 
-var (
-	letters   = regexp.MustCompile(`, tracker 5 "[^"]*"`)
-	qualifier = regexp.MustCompile("`[^`]+`\\.")
-)
+var letters = regexp.MustCompile(`, tracker 5 "[^"]*"`)
 
 func TestEveryDepartureIsDocumented(t *testing.T) {
 	page, err := os.ReadFile("../../docs/modes.md")

@@ -57,6 +57,9 @@ type play struct {
 	sent []sentStep
 }
 
+// afterRestart has the server report the tracked changes of a statement that only the direct run has run.
+const afterRestart = "SET @restarted = 1"
+
 // sentStep is a step with hotrow's reply.
 type sentStep struct {
 	step
@@ -99,6 +102,7 @@ func (p *play) throughHotrow(t *testing.T) {
 			foldedInSnapshot := sent.reply.has(mysql.ER_CHECKREAD) && p.has(buckets) // under innodb_snapshot_isolation
 			if sent.restarted = sent.reply.has(mysql.ER_LOCK_DEADLOCK) && p.allows(aRestart, s.situation) || foldedInSnapshot; sent.restarted {
 				sessions[s.client].mustRun(t, "COMMIT") // so that whatever the error did not roll back shows
+				sessions[s.client].mustRun(t, afterRestart)
 				givenUp = append(givenUp, s.transaction)
 			}
 			p.sent = append(p.sent, sent)
@@ -113,6 +117,7 @@ func (p *play) directly(t *testing.T) {
 		direct := sent.run(t, sessions)
 		if sent.restarted {
 			sessions[sent.client].mustRun(t, "ROLLBACK")
+			sessions[sent.client].mustRun(t, afterRestart)
 			continue
 		}
 		sent.tracks = strings.Contains(fmt.Sprint(p.profiles[sent.client].settings), "session_track_transaction_info")

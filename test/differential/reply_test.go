@@ -61,9 +61,7 @@ func (r reply) isOutOfRange() bool {
 
 func (r reply) warnsWhereFails(other reply) bool {
 	return other.has(mysql.ER_TRUNCATED_WRONG_VALUE) &&
-		slices.ContainsFunc(r, func(p packet) bool {
-			return p.kind == okPacket && p.warnings > 0 && strings.Contains(p.text, "Rows matched: 0")
-		})
+		slices.ContainsFunc(r, func(p packet) bool { return p.kind == okPacket && p.warnings > 0 })
 }
 
 var (

@@ -137,6 +137,39 @@ func TestChangedAnswerIsARetryableRollback(t *testing.T) {
 	}
 }
 
+// Where rows count as found, or a number is cut to fit, the count alone is as promised.
+func TestAnswerThatDiffersOnlyInItsChangesOrWarningsIsARollback(t *testing.T) {
+	for _, setting := range []string{"merge", "auto"} {
+		for _, behindItsBack := range []string{"UPDATE products SET stock = 2147483647", "UPDATE products SET stock = 2147483646"} {
+			t.Run(setting+", "+behindItsBack, func(t *testing.T) {
+				t.Parallel()
+				env := newShop(t, 1000)
+				proxy := env.Serve("- {table: $db.products, columns: [stock], transactions: " + setting + ", flush: {interval: 2ms}}")
+				conn := proxy.Conn("clientFoundRows=true", "sql_mode=''")
+				conn.MustExec("BEGIN")
+				conn.MustExec("UPDATE products SET stock = stock + 2 WHERE id = 1")
+				env.Admin.MustExec(behindItsBack)
+				before := stock(env)
+				_, err := conn.Try("COMMIT")
+				harness.Equal(t, "error", harness.ErrorCode(err), deadlock)
+				harness.Equal(t, "stock", stock(env), before)
+			})
+		}
+	}
+}
+
+func TestNothingIsHeldOfANumberThatADoubleWouldRound(t *testing.T) {
+	t.Parallel()
+	env := newShop(t, 0)
+	env.Admin.MustExec("ALTER TABLE products MODIFY stock BIGINT NOT NULL")
+	for stock, merged := range map[int64]int64{1e14: 1, 1e15: 0} {
+		env.Admin.MustExec("UPDATE products SET stock = ?", stock)
+		proxy := env.Serve(alwaysMerge)
+		proxy.Conn().Play("BEGIN", sell, "COMMIT")
+		harness.Equal(t, "merged", proxy.Statements("merged"), merged)
+	}
+}
+
 func TestNothingIsHeldBeyondTheRoom(t *testing.T) {
 	t.Parallel()
 	env := newShop(t, 30)

@@ -47,6 +47,14 @@ func TestStatusFlagsAreTheServers(t *testing.T) {
 	}
 }
 
+func TestSavepointBehindAHeldSumShowsTheTransaction(t *testing.T) {
+	t.Parallel()
+	env := newShop(t, 1000)
+	proxy := env.Serve("- {table: $db.products, columns: [stock], transactions: auto, flush: {interval: 2ms}}")
+	script := []string{"SET autocommit = 0", sell, "SAVEPOINT a", "COMMIT"}
+	harness.Equal(t, "replies", fmt.Sprint(replies(t, proxy.Endpoint, script)), fmt.Sprint(replies(t, env.Direct, script)))
+}
+
 func TestRefusedPrepareKeepsItsErrorBehindAHeldBegin(t *testing.T) {
 	t.Parallel()
 	env := newShop(t, 1000)

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 
+	"github.com/go-mysql-org/go-mysql/mysql"
+
 	"github.com/hotrow/hotrow/internal/client/session"
 	"github.com/hotrow/hotrow/internal/net/wire"
 	"github.com/hotrow/hotrow/internal/server/backend"
@@ -62,7 +64,7 @@ func (h *handler) hold(s *step) (*session.Decision, error) {
 	s.missing, s.promise = true, promise
 	s.ok = wire.OK{AffectedRows: 1, InsertID: promise.sum.verdict.InsertID}
 	if st.Update.IsUpsert() {
-		s.ok.AffectedRows = 2
+		s.ok.AffectedRows, s.ok.Warnings = 2, uint16(st.Update.Deprecations())
 	}
 	h.entries = append(h.entries, promise)
 	sc.add(s, nil)
@@ -121,6 +123,7 @@ func (h *handler) runAhead(s *step) (*session.Decision, error) {
 	}
 	h.noteOwn(reply)
 	h.afterOwnStep(s, reply)
+	reply.SetStatus(mysql.SERVER_STATUS_IN_TRANS, true) // a SAVEPOINT alone may not have begun one on the server
 	level, err := h.isolation()
 	// A plain read must not take its snapshot before the sum has its lock, nor a write without gap locks miss a row for lack of it.
 	sc.outOfOrder = sc.outOfOrder || s.isRead || s.savepoint != "" || level == session.ReadCommitted && !s.onlyInserts

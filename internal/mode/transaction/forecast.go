@@ -20,6 +20,8 @@ const (
 var (
 	// For writers that it is not told of, a row needs room for twice what is under way.
 	inFlightFactor = decimal.New(2, 0)
+	// From here on, a sum that the server computes in floating point can move a row by more than its amount.
+	hugeNumber = decimal.New(1, rewrite.MaxDoubleDigits)
 	// A promise is tested for so many more updates like it: the first of these that holds.
 	spareUpdates = []decimal.Decimal{decimal.New(1<<16, 0), decimal.New(1<<8, 0), decimal.New(8, 0)}
 )
@@ -240,7 +242,8 @@ func (f *forecast) Promise(u *rewrite.Update, hasNoOthers bool) *inFlight {
 	t := trial{forecast: f, update: u, step: step, seen: f.lookup.Numbers()}
 	t.own = &inFlight{movement: movementOf(u), needs: needs{tests: testedBy(u)}, verdict: f.batch.DecideAt(step, t.seen)}
 	all, ok := f.fits(t.own)
-	if !ok || all.stores&t.own.tests != 0 || !t.own.verdict.Changed {
+	isHuge := func(c *schema.Column) bool { return t.seen[c.Position].Abs().GreaterThanOrEqual(hugeNumber) }
+	if !ok || all.stores&t.own.tests != 0 || !t.own.verdict.Changed || slices.ContainsFunc(u.Plan().Clauses().Reads, isHuge) {
 		return nil
 	}
 	t.own.limits = t.findLimits(all, hasNoOthers)

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/go-mysql-org/go-mysql/mysql"
+
 	"github.com/hotrow/hotrow/batcher"
 	"github.com/hotrow/hotrow/internal/base/timing"
 	"github.com/hotrow/hotrow/internal/client/borrow"
@@ -58,7 +60,7 @@ func (h *handler) share(s *step) (*session.Decision, error) {
 	if s.idAfter != "" && s.idAfter != h.insertID.value {
 		h.insertID = insertID{s.idAfter, true}
 	}
-	reply.SetAutocommit(h.hasAutocommit())
+	reply.SetStatus(mysql.SERVER_STATUS_AUTOCOMMIT, h.hasAutocommit())
 	decision := &session.Decision{Reply: session.ByHost, Transcript: reply.Transcript, Outcome: session.Grouped}
 	if s.row.table != nil { // a locking read of the row is counted, as a write of it is
 		decision.Rule = s.row.table.Rule

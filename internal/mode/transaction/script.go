@@ -132,8 +132,7 @@ func (s *step) gotAgain(reply *borrow.Reply) bool {
 	case reply.ErrorCode == 0 && s.id != 0:
 		return reply.AffectedRows == s.ok.AffectedRows && reply.FirstOK().Warnings == s.ok.Warnings
 	case reply.ErrorCode == 0 && s.promise != nil:
-		ok := reply.FirstOK()
-		return ok.Changed() && ok.AffectedRows == s.ok.AffectedRows && ok.InsertID == s.ok.InsertID
+		return reply.FirstOK().Keeps(s.ok)
 	default:
 		return reply.Digest() == s.reply
 	}

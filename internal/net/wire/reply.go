@@ -24,6 +24,11 @@ type OK struct {
 // Changed reports whether the statement may have changed a row. With CLIENT_FOUND_ROWS, the count alone does not tell.
 func (ok OK) Changed() bool { return ok.AffectedRows > 0 && !strings.Contains(ok.Info, "Changed: 0 ") }
 
+// Keeps reports whether it bears out the answer that an update was given before it ran.
+func (ok OK) Keeps(promised OK) bool {
+	return ok.Changed() && ok.AffectedRows == promised.AffectedRows && ok.InsertID == promised.InsertID && ok.Warnings <= promised.Warnings
+}
+
 // Matched is the rows that an UPDATE has found, or -1 for any other statement.
 func (ok OK) Matched() int64 {
 	text, isUpdate := strings.CutPrefix(ok.Info, "Rows matched: ")

@@ -129,8 +129,8 @@ func (t *Transcript) Digest() [sha256.Size]byte {
 	return sha256.Sum256(text)
 }
 
-// SetAutocommit puts that flag of another connection into the response.
-func (t *Transcript) SetAutocommit(on bool) {
+// SetStatus turns a flag of the low byte on or off, wherever the reply has the status.
+func (t *Transcript) SetStatus(flag uint16, on bool) {
 	for _, ending := range t.endings {
 		c := cursor{rest: ending[1:]}
 		if ending[0] == mysql.EOF_HEADER && !t.caps.Has(mysql.CLIENT_DEPRECATE_EOF) {
@@ -139,9 +139,9 @@ func (t *Transcript) SetAutocommit(on bool) {
 			c.lengthEncodedInt()
 			c.lengthEncodedInt()
 		}
-		c.rest[0] &^= byte(mysql.SERVER_STATUS_AUTOCOMMIT)
+		c.rest[0] &^= byte(flag)
 		if on {
-			c.rest[0] |= byte(mysql.SERVER_STATUS_AUTOCOMMIT)
+			c.rest[0] |= byte(flag)
 		}
 	}
 }
