@@ -121,6 +121,7 @@ func (c *connection) forwarded(st *statement, response *wire.Response) {
 	if st.changesAccounts {
 		c.server.accountChanges.Add(1)
 	}
+	st.noteRefusedValues(response.ErrorCode)
 	c.noteReply(st, response)
 	c.noteUnreported(response)
 	if st.Verb == sqltext.KillQuery && response.ErrorCode == 0 {

@@ -129,6 +129,18 @@ func (c *connection) execute(p wire.Packet) error {
 	return c.runStatement(st)
 }
 
+// noteRefusedValues follows an execution. MySQL stops at a value that it cannot read, and then lacks the types of those behind it.
+func (st *statement) noteRefusedValues(errorCode uint16) {
+	const impossibleConversion = 3988
+	switch {
+	case st.prepared == nil, errorCode != impossibleConversion && errorCode != mysql.ER_WRONG_ARGUMENTS:
+	case st.execute.Types != nil: // only the server can answer until the client sends them again
+		st.prepared.types = nil
+	default: // they may have come with this execution by hotrow's doing
+		st.prepared.typesUnsent = st.prepared.types != nil
+	}
+}
+
 // dropLongData is for an execution that the server will not see. It would add the next one's data to this one's.
 func (c *connection) dropLongData(st *statement) error {
 	id, err := wire.StatementID(st.packet.Head)

@@ -167,7 +167,7 @@ func (v *evaluation) operand(o *Operand) Number {
 		n.math = decimalMath
 	case len(d.whole) > maxInt64Digits && !n.inRange():
 		n.math = unsignedMath
-		v.note(a.minuses == 0 && n.inRange())
+		v.note(a.minuses == 0 && n.inRange() && !n.Loose) // MySQL may cast a loose one to a signed integer
 	case a.Kind == value.Unsigned:
 		n.math, n.maybeSigned = unsignedMath, true
 	}

@@ -3,6 +3,7 @@ package merge
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"slices"
 	"testing"
 
@@ -73,6 +74,32 @@ func TestResetForgetsProofsAndStatements(t *testing.T) {
 	harness.Equal(t, "prepared after it", conn.command(mysql.COM_STMT_EXECUTE, execute), mysql.ER_UNKNOWN_STMT_HANDLER)
 	harness.Equal(t, "text after it", conn.command(mysql.COM_QUERY, like), 1142)
 	harness.Equal(t, "merged", proxy.Statements("merged"), 2)
+}
+
+func TestExecutionsAfterARefusedValueGetTheServersAnswer(t *testing.T) {
+	env, proxy := serveLikes(t)
+	env.Admin.MustExec("ALTER TABLE likes ADD city CHAR(6) CHARSET latin1")
+	for _, cities := range [][]string{{"\U0001F600", "a"}, {"a", "\U0001F600", "b"}} {
+		play := func(at harness.Endpoint) (codes []int) {
+			conn := connectRaw(t, at)
+			conn.command(mysql.COM_QUERY, "SET NAMES utf8mb4, sql_mode = ''")
+			prepared, err := conn.Prepare("UPDATE likes SET cnt = cnt + 1, city = ? WHERE id = ?")
+			harness.Must(t, err)
+			types := []byte{1, mysql.MYSQL_TYPE_STRING, 0, mysql.MYSQL_TYPE_TINY, 0}
+			for _, city := range cities {
+				body := slices.Concat(binary.LittleEndian.AppendUint32(nil, prepared.ID), []byte{0, 1, 0, 0, 0, 0}, types, []byte{byte(len(city))}, []byte(city), []byte{1})
+				codes, types = append(codes, conn.command(mysql.COM_STMT_EXECUTE, string(body))), []byte{0}
+			}
+			return codes
+		}
+		want := play(env.Direct)
+		harness.Eventually(t, "the new column", func() bool {
+			before := proxy.Statements("merged")
+			proxy.Conn().MustExec("UPDATE likes SET cnt = cnt + 1, city = 'a' WHERE id = 1")
+			return proxy.Statements("merged") > before
+		})
+		harness.Equal(t, "errors", fmt.Sprint(play(proxy.Endpoint)), fmt.Sprint(want))
+	}
 }
 
 func TestForwardedExecuteGetsTheTypesOfAMergedOne(t *testing.T) {
