@@ -128,9 +128,7 @@ func (m mode) binding(r reply, s situation) reply {
 		r = r.without(rowPacket)
 	}
 	if m.allows(otherIndexFlags, s) {
-		r = r.edited(func(p *packet) {
-			p.status &^= mysql.SERVER_STATUS_NO_INDEX_USED | mysql.SERVER_STATUS_NO_GOOD_INDEX_USED
-		})
+		r = r.withoutIndexFlags()
 	}
 	if m.allows(otherExpression, s) {
 		r = r.edited(func(p *packet) {

@@ -145,7 +145,11 @@ func TestGroups(t *testing.T) {
 				for _, c := range r.order {
 					direct, err := sessions[c].run(r.statements[c])
 					harness.Must(t, err)
-					if got, want := r.answers[c].comparable(), direct.comparable(); !slices.Equal(got, want) {
+					got, want := r.answers[c].comparable(), direct.comparable()
+					if strings.Contains(r.statements[c].sql, " IN (") { // whether the server scans for it goes by statistics, which drift
+						got, want = got.withoutIndexFlags(), want.withoutIndexFlags()
+					}
+					if !slices.Equal(got, want) {
 						t.Fatalf("replies differ: %q\n%+v\n%s", r.statements[c], profiles[c], difference(got, want))
 					}
 				}

@@ -81,6 +81,12 @@ func (r reply) comparable() reply {
 	})
 }
 
+func (r reply) withoutIndexFlags() reply {
+	return r.edited(func(p *packet) {
+		p.status &^= mysql.SERVER_STATUS_NO_INDEX_USED | mysql.SERVER_STATUS_NO_GOOD_INDEX_USED
+	})
+}
+
 func (r reply) edited(edit func(*packet)) reply {
 	r = slices.Clone(r)
 	for i := range r {
