@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-mysql-org/go-mysql/mysql"
+
 	"github.com/hotrow/hotrow/internal/base/timing"
 	"github.com/hotrow/hotrow/test/harness"
 )
@@ -189,6 +191,11 @@ func (s *scenario) replay(t *testing.T, total *tally) {
 			harness.Must(t, err)
 			// Which error the server gives depends on the types that it has kept from earlier executions, if it ran them.
 			if r.statements[c].prepared && !r.merged[c] && r.answers[c].isOutOfRange() && direct.isOutOfRange() {
+				continue
+			}
+			// So does whether it takes a bad number, which a statement that is prepared anew may refuse.
+			if r.statements[c].keep && !r.merged[c] && r.answers[c].has(mysql.ER_TRUNCATED_WRONG_VALUE) && direct.errorCode() == 0 {
+				isUnsure = true
 				continue
 			}
 			// Whether MariaDB warns of a bad number or fails on it goes by its plan, and so differs between two direct runs.
