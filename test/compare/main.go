@@ -35,7 +35,7 @@ func main() {
 	pflag.StringVar(&o.server, "server", "mysql-8.4", "the server, named as in HOTROW_SERVER; MariaDB takes only --delay 0")
 	pflag.StringVar(&o.chart, "chart", "bin/performance.svg", "where to write the chart of gains")
 	pflag.StringVar(&o.latencyChart, "latency-chart", "bin/latency.svg", "where to write the chart of the load arrivals")
-	pflag.Float64Var(&o.seconds, "seconds", 2, "how long each trial is measured; 1 with --targets")
+	pflag.Float64Var(&o.seconds, "seconds", 2, "how long each trial is measured")
 	pflag.IntVar(&o.rounds, "rounds", 3, "trials of each contender in each scenario")
 	pflag.StringVar(&o.transactions, "transactions", "auto", "the setting for the loads operations and groups: auto or group")
 	pflag.DurationSliceVar(&o.pauses, "pause", []time.Duration{0}, "the pauses between an operation's statements, with a table for each")
@@ -47,9 +47,7 @@ func main() {
 	pflag.IntSliceVar(&o.filter.clients, "clients", nil, "only these client counts: 1, 4, 16, 32, 64, 128, 256, 1000")
 	pflag.DurationSliceVar(&o.filter.delays, "delay", nil, "only these commit delays: 0, 3ms")
 	pflag.Parse()
-	if o.targets && !pflag.CommandLine.Changed("seconds") {
-		o.seconds = 1
-	}
+
 	if err := compare(o); err != nil {
 		fmt.Fprintln(os.Stderr, "compare:", err)
 		os.Exit(1)
