@@ -116,7 +116,6 @@ func (d digits) withoutPoint() int64 {
 }
 
 func (d digits) decimal() decimal.Decimal {
-
 	if d.count() > maxInt64Digits {
 		return decimal.RequireFromString(string(d.append(nil)))
 	}

@@ -180,6 +180,13 @@ func (r *round) readOrder(t *testing.T, log string, sessions []*session, total *
 	total.deadlocks += clients - len(r.order)
 }
 
+// mayTakeBadNumber reports whether the server itself could fail on a bad number in one run and take it in the other.
+// That goes by the types that a prepared statement has kept of earlier executions, and on MariaDB by its plan.
+func (s *scenario) mayTakeBadNumber(st statement, forwarded, direct reply) bool {
+	return st.keep && forwarded.has(mysql.ER_TRUNCATED_WRONG_VALUE) && direct.errorCode() == 0 ||
+		s.env.Server.MariaDB && (forwarded.warnsWhereFails(direct) || direct.warnsWhereFails(forwarded))
+}
+
 func (s *scenario) replay(t *testing.T, total *tally) {
 	sessions := connectAll(t, s.profiles, s.env, s.env.Direct)
 	for i, r := range s.rounds {
@@ -193,13 +200,7 @@ func (s *scenario) replay(t *testing.T, total *tally) {
 			if r.statements[c].prepared && !r.merged[c] && r.answers[c].isOutOfRange() && direct.isOutOfRange() {
 				continue
 			}
-			// So does whether it takes a bad number, which a statement that is prepared anew may refuse.
-			if r.statements[c].keep && !r.merged[c] && r.answers[c].has(mysql.ER_TRUNCATED_WRONG_VALUE) && direct.errorCode() == 0 {
-				isUnsure = true
-				continue
-			}
-			// Whether MariaDB warns of a bad number or fails on it goes by its plan, and so differs between two direct runs.
-			if s.env.Server.MariaDB && !r.merged[c] && (r.answers[c].warnsWhereFails(direct) || direct.warnsWhereFails(r.answers[c])) {
+			if !r.merged[c] && s.mayTakeBadNumber(r.statements[c], r.answers[c], direct) {
 				isUnsure = true
 				continue
 			}
